@@ -1,0 +1,1 @@
+"""What every command shares: tables, designs, results, model files, chunked work and errors."""

@@ -1,0 +1,193 @@
+"""A text file or a worksheet as a grid of text cells, before any cell has a meaning."""
+
+import csv
+import datetime
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Protocol
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.csv
+from xopen import xopen
+
+from macstate.core.errors import InputError, reading
+
+Row = list[str]
+Columns = list[pa.Array]
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+COMMENT = ("#", "!", "^")
+BLOCK_BYTES = 32 << 20
+HEAD_ROWS = 200
+_HEAD_BYTES = 4 << 20
+
+
+class Grid(Protocol):
+    @property
+    def sheet(self) -> str: ...
+
+    @property
+    def head(self) -> list[Row]:
+        """The first rows, blank ones included."""
+
+    def blocks(self, start: int, width: int) -> Iterator[Columns]:
+        """The rows from `start` on, a bounded number of bytes at a time."""
+
+
+def open_grids(path: Path) -> list[Grid]:
+    """One grid for a text file; one for each visible sheet of a workbook."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, where a table is expected.")
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return [TextGrid(path)]
+    import python_calamine as calamine
+
+    with reading(path, calamine.CalamineError), path.open("rb") as file:
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        return [
+            RowGrid(sheet.name, book.get_sheet_by_name(sheet.name).to_python())
+            for sheet in book.sheets_metadata
+            if sheet.visible == calamine.SheetVisibleEnum.Visible
+            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)
+
+
+def to_columns(rows: Iterable[Row], width: int) -> Columns:
+    padded = [row[:width] + [""] * (width - len(row)) for row in rows]
+    return [pa.array(column, pa.string()) for column in zip(*padded, strict=True)]
+
+
+@dataclass
+class RowGrid:
+    sheet: str
+    rows: list[list]
+
+    @property
+    def head(self) -> list[Row]:
+        return [list(map(cell_text, row)) for row in self.rows[:HEAD_ROWS]]
+
+    def blocks(self, start: int, width: int) -> Iterator[Columns]:
+        yield to_columns((list(map(cell_text, row)) for row in self.rows[start:]), width)
+
+
+@dataclass
+class TextGrid:
+    path: Path
+    sheet: str = ""
+    head: list[Row] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._encoding = _encoding(self.path)
+        with reading(self.path, csv.Error), self._open() as file:
+            lines = _head_lines(file)
+            self._separator = _separator(lines)
+            reader = _split(lines, self._separator)
+            self.head, self._lines_before = [], [0]
+            for row in reader:
+                self.head.append(row)
+                self._lines_before.append(reader.line_num)  # type: ignore[attr-defined]
+
+    def _open(self) -> IO[str]:
+        return xopen(self.path, "rt", encoding=self._encoding, errors="replace", threads=0)
+
+    def blocks(self, start: int, width: int) -> Iterator[Columns]:
+        with reading(self.path, csv.Error), self._open() as file:
+            for _ in range(self._lines_before[start]):
+                file.readline()
+            while text := file.read(BLOCK_BYTES) + file.readline():
+                if columns := self._columns(text, width):
+                    yield columns
+
+    def _columns(self, text: str, width: int) -> Columns:
+        names = list(map(str, range(width)))
+        data = (_single_spaces(text) if self._separator == " " else text).encode()
+        try:
+            table = pa.csv.read_csv(
+                pa.py_buffer(data),
+                pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
+                pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+            return [column.combine_chunks() for column in table.columns] if len(table) else []
+        except pa.ArrowInvalid:  # Arrow takes only rows of one width.
+            rows = list(_split(io.StringIO(text), self._separator))
+        for row in rows:
+            if any(cell.strip() for cell in row[width:]) and not row[0].startswith(COMMENT):
+                raise InputError(
+                    f"{self.path}: the row that starts with {row[0][:40]!r} has {len(row)} fields, and the "
+                    f"table has {width}. Put quotes around text that holds the separator."
+                )
+        if not text.endswith("\n") and 1 < len(rows[-1]) < width:
+            raise InputError(
+                f"{self.path} is truncated: its last row ({rows[-1][0][:40]!r}) stops after "
+                f"{len(rows[-1])} of {width} fields. Copy or export it again."
+            )
+        return to_columns(rows, width)
+
+
+def _encoding(path: Path) -> str:
+    with reading(path), xopen(path, "rb", threads=0) as file:
+        sample = file.read(BLOCK_BYTES)
+    if len(sample) == BLOCK_BYTES:  # End on a whole character, in UTF-8 and UTF-16 alike.
+        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
+    if not sample.strip():
+        raise InputError(f"{path} is empty.")
+    decoded = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
+    return decoded.encoding.replace("utf_8", "utf_8_sig")
+
+
+def read_lines(path: Path) -> list[str]:
+    with reading(path), xopen(path, "rt", encoding=_encoding(path), threads=0) as file:
+        return file.read().splitlines()
+
+
+def _head_lines(file: IO[str]) -> list[str]:
+    lines: list[str] = []
+    rows = size = 0
+    while rows < HEAD_ROWS and (size < _HEAD_BYTES or rows < 20) and (line := file.readline()):
+        lines.append(line)
+        rows += bool(line.strip()) and not line.startswith(COMMENT)
+        size += len(line)
+    return lines
+
+
+def _single_spaces(text: str) -> str:
+    return re.sub(r"(?m)^ +| +$| (?= )", "", text) if re.search(r"(?m)  |^ | $", text) else text
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    lines = map(_single_spaces, lines) if separator == " " else lines
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that splits nearly every line, and most of them into one width."""
+    body = [line for line in lines if line.strip() and not line.startswith(COMMENT)] or lines
+    body = [re.sub(r'"[^"]*"', "q", line[:20_000]) for line in body[len(body) // 2 :]]
+    decimal_commas = all(
+        len(line.split()) > 1
+        and all(re.fullmatch(r"[-+\d.,eE]*\d", word) for word in line.split() if "," in word)
+        for line in body
+    )
+    candidates = "\t;|" if decimal_commas else "\t;|,"
+    split = {mark: [line.count(mark) for line in body if mark in line] for mark in candidates}
+    found = [mark for mark in candidates if len(split[mark]) > len(body) / 2]
+    for mark in found:
+        if Counter(split[mark]).most_common(1)[0][1] >= 0.9 * len(split[mark]):
+            return mark
+    return max(found, key=lambda mark: sum(split[mark]), default=" ")

@@ -1,0 +1,127 @@
+"""Writing outputs: CSV that spreadsheets cannot run, and folders that change whole or not at all."""
+
+import json
+import shutil
+import tempfile
+import uuid
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from macstate.core.chunks import map_chunks
+from macstate.core.errors import InputError, listing
+
+SUMMARY = "summary.json"
+FORMAT_VERSION = 1
+_ROWS_AT_ONCE = 25_000
+Writer = Callable[[Path], object]
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write the columns, after the index if it has a name."""
+    columns = {} if frame.index.name is None else {frame.index.name: frame.index}
+    columns.update(frame.items())
+    arrays = [_protected(pa.array(values, from_pandas=True)) for values in columns.values()]
+    table = pa.table(arrays, names=_protected(pa.array(map(str, columns))).to_pylist())
+
+    def render(start: int) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        pa.csv.write_csv(
+            table.slice(start, _ROWS_AT_ONCE), sink, pa.csv.WriteOptions(include_header=start == 0)
+        )
+        return sink.getvalue()
+
+    with path.open("wb") as file:
+        file.writelines(map_chunks(render, range(0, max(len(table), 1), _ROWS_AT_ONCE)))
+
+
+def _protected(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices, _protected(cells.dictionary))
+    if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        return pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1")
+    return cells
+
+
+def write_folder(
+    folder: Path, summary: dict[str, Any], files: Mapping[str, Writer], editable: Collection[str] = ()
+) -> None:
+    """Write the files and their summary, replacing only the unchanged outputs of an earlier run.
+
+    A file in `editable` is meant to be filled in, so a changed one is left as it is.
+    """
+    try:
+        earlier = _earlier_outputs(folder, summary["command"])
+        foreign = {name for name in (*files, SUMMARY) if (folder / name).exists() and name not in earlier}
+        if blocking := sorted(foreign.difference(editable)):
+            raise InputError(
+                f"{folder} holds {listing(blocking)}, which macstate did not write or which changed since. "
+                "Move it, or choose another output folder."
+            )
+        home = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        staging = home / f".macstate-{uuid.uuid4().hex}"
+        staging.mkdir()
+        try:
+            names = [name for name in files if name not in foreign]
+            for name in names:
+                files[name](staging / name)
+            checksums = {name: _checksum(staging / name) for name in names}
+            summary = {"format_version": FORMAT_VERSION, **summary, "files": checksums}
+            text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
+            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
+            if folder.exists():
+                _swap(folder, staging, earlier, [*names, SUMMARY])
+            else:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                staging.rename(folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. Nothing there was changed. "
+            "Free some space or choose another output folder."
+        ) from error
+
+
+def _earlier_outputs(folder: Path, command: str) -> list[str]:
+    """The summary first, so that a folder with a summary is always whole."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
+        files, made_by = summary["files"], summary["command"]
+        present = {path.name for path in folder.iterdir() if path.is_file()}
+        unchanged = [name for name in files if name in present and _checksum(folder / name) == files[name]]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return []
+    if made_by != command:
+        raise InputError(f"{folder} holds the results of `macstate {made_by}`. Choose another output folder.")
+    return [SUMMARY, *unchanged]
+
+
+def _swap(folder: Path, staging: Path, old: list[str], new: list[str]) -> None:
+    aside = Path(tempfile.mkdtemp(dir=staging))
+    moves = [(folder / name, aside / name) for name in old] + [
+        (staging / name, folder / name) for name in new
+    ]
+    done = []
+    try:
+        for source, target in moves:
+            source.replace(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise
+
+
+def _checksum(path: Path) -> str:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+    return f"crc32:{crc:08x}"

@@ -1,0 +1,3 @@
+from macstate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""New signatures and models from users' own data."""

@@ -1,0 +1,1 @@
+"""Gene expression: formats, genes, scale, streaming, the one runner and its methods."""

@@ -1,0 +1,384 @@
+"""The shared input step: choose each input's matrix, genes and scale, then stream it in linear units."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from macstate.core.errors import InputError, choose, listing, reading
+from macstate.core.result import Check
+from macstate.core.tables import distinct, read_frame
+from macstate.expression import genes
+from macstate.expression.formats import open_input
+from macstate.expression.identifiers import GeneMatch, Names, match_genes, refuse_other_species
+from macstate.expression.scale import (
+    LEAST_RESEMBLANCE,
+    NAMES,
+    Scale,
+    detect_scale,
+    is_scaled_by_gene,
+    resemblance,
+)
+from macstate.expression.source import Matrix, Rows, Source, Span
+
+_PROBED_SAMPLES = 32
+_MOST_GAP_PATTERNS = 500
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The genes that some samples measure: for each column its gene, or -1. Equal panels hash alike."""
+
+    species: str
+    key: bytes
+
+    @classmethod
+    def of(cls, species: str, column_genes: np.ndarray) -> "Panel":
+        return cls(species, column_genes.astype(np.int32).tobytes())
+
+    @property
+    def genes(self) -> np.ndarray:
+        return np.frombuffer(self.key, np.int32)
+
+    def columns(self, wanted: np.ndarray) -> np.ndarray:
+        """The column of each wanted gene, or -1."""
+        return self._column_of_gene[wanted]
+
+    @cached_property
+    def _column_of_gene(self) -> np.ndarray:
+        columns = np.full(len(genes.symbols(self.species)) + 1, -1)
+        columns[self.genes] = np.arange(len(self.genes))
+        columns[-1] = -1
+        return columns
+
+
+@dataclass(frozen=True)
+class Block:
+    """Samples that measure the same genes, in linear units, with each gene in one column."""
+
+    rows: np.ndarray
+    values: sparse.csr_array
+    panel: Panel
+    scale: Scale
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """Each sample's sum over all of its rows."""
+        return self.values @ np.ones(self.values.shape[1], np.float32)
+
+    def take(self, wanted: np.ndarray) -> sparse.csr_array:
+        """Samples x the wanted distinct genes, in float64. A gene that the panel lacks is all zeros."""
+        from macstate.expression.kernels import take_columns
+
+        place = np.full(len(self.panel.genes) + 1, -1, np.int32)
+        place[self.panel.columns(wanted)] = np.arange(len(wanted))
+        parts = take_columns(self.values.indptr, self.values.indices, self.values.data, place)
+        return sparse.csr_array(parts, (len(self.rows), len(wanted)))
+
+    def take_normalised(self, wanted: np.ndarray) -> sparse.csr_array:
+        """As `take`, with bulk counts as TPM and cells' counts per 10,000. Other scales are normalised already."""
+        values = self.take(wanted)
+        if self.scale.name == "counts":
+            if self.scale.shallow:
+                totals = self.totals / 1e4
+            else:
+                per_base = 1 / genes.lengths(self.panel.species)
+                values.data *= per_base[wanted][values.indices]
+                totals = self.values @ np.where(self.panel.genes >= 0, per_base[self.panel.genes], 0) / 1e6
+            values.data /= np.repeat(totals, np.diff(values.indptr))
+        return values
+
+
+@dataclass
+class Part:
+    """One input, with every decision about it made."""
+
+    source: Source
+    matrix: str
+    rows: Rows
+    match: GeneMatch
+    scale: Scale
+    panel: Panel = field(init=False)
+    merged_into: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        found = self.match.genes
+        _, first, group, size = np.unique(found, return_index=True, return_inverse=True, return_counts=True)
+        self.merged_into = np.where((found >= 0) & (size[group] > 1), first[group], -1).astype(np.int32)
+        self.panel = Panel.of(self.match.species, np.where(first[group] == np.arange(len(found)), found, -1))
+
+    @property
+    def merged(self) -> int:
+        return int((self.match.genes >= 0).sum() - (self.panel.genes >= 0).sum())
+
+    def blocks(self, span: Span, places: np.ndarray) -> Iterator[Block]:
+        """`places` gives each of the span's samples its row in the results, or -1 to leave it out."""
+        with reading(self.source.path, ValueError):
+            values = self.rows.read(span)
+        if (places < 0).any():
+            values, places = values[places >= 0], places[places >= 0]
+        lowest = values.data.min(initial=0)
+        if lowest < 0 and self.scale.name == "counts":
+            raise InputError(
+                f"{self.source.path}: the counts include {lowest:g}. Give raw counts, or set --scale."
+            )
+        values = self.scale.to_linear(values)
+        if np.isinf(values.data.max(initial=0)):
+            raise InputError(
+                f"{self.source.path}: some values are too large for {self.scale}. Check them and --scale."
+            )
+        if not np.isnan(lowest):
+            yield Block(places, self._merge(values), self.panel, self.scale)
+            return
+        # A blank is not a zero: samples are scored on the genes that they do have.
+        gaps = np.isnan(values.toarray())
+        values.data[np.isnan(values.data)] = 0
+        values = self._merge(values)
+        patterns = pd.Series([row.tobytes() for row in np.packbits(gaps, axis=1)])
+        if patterns.nunique() > _MOST_GAP_PATTERNS:
+            raise InputError(
+                f"{self.source.path} has blanks all over. If they mean no expression, write 0 instead."
+            )
+        for rows in patterns.groupby(patterns).indices.values():
+            measured = np.isin(self.panel.genes, self.match.genes[~gaps[rows[0]]])
+            panel = Panel.of(self.panel.species, np.where(measured, self.panel.genes, -1))
+            yield Block(places[rows], values[rows], panel, self.scale)
+
+    def _merge(self, values: sparse.csr_array) -> sparse.csr_array:
+        if self.merged:
+            from macstate.expression.kernels import merge_columns
+
+            merge_columns(values.indptr, values.indices, values.data, self.merged_into)
+            values.has_canonical_format = values.has_sorted_indices = False
+        return values
+
+    def decisions(self) -> dict[str, Any]:
+        return {
+            "input": self.source.path,
+            "matrix": self.matrix,
+            "samples": len(self.source.samples),
+            "species": self.match.species,
+            "scale": str(self.scale),
+            "id_type": self.match.kind,
+            "id_column": self.match.column,
+            "rows": len(self.match.genes),
+            "genes": self.match.found,
+            "rows_merged": self.merged,
+            "dates_repaired": self.match.repaired,
+            "dates_ambiguous": self.match.ambiguous,
+        }
+
+    def checks(self) -> list[Check]:
+        path, match = self.source.path, self.match
+        message = (
+            f"{path}: {len(self.source.samples):,} samples on a {self.scale} scale (matrix {self.matrix!r}); "
+            f"{match.found:,} {match.species} genes from {len(match.genes):,} {match.kind}"
+        )
+        message += f", after adding up {self.merged:,} rows that share a gene." if self.merged else "."
+        checks = [Check("Input", "pass", message), *self.source.checks]
+        if match.repaired or match.ambiguous:
+            message = (
+                f"{path}: a spreadsheet turned gene names into dates; {len(match.repaired)} were restored."
+            )
+            message += (
+                f" Left out, as each fits two genes: {listing(match.ambiguous)}." if match.ambiguous else ""
+            )
+            checks.append(Check("Dates as genes", "warn", message))
+        return checks
+
+
+@dataclass(frozen=True)
+class Chunk:
+    part: Part
+    span: Span
+    places: np.ndarray
+
+    def blocks(self) -> Iterator[Block]:
+        return self.part.blocks(self.span, self.places)
+
+
+@dataclass
+class Dataset:
+    """Every input, joined by gene. Each sample keeps its own input's genes and scale."""
+
+    parts: list[Part]
+
+    @property
+    def species(self) -> str:
+        return self.parts[0].match.species
+
+    @cached_property
+    def files(self) -> pd.Categorical:
+        labels = distinct(part.source.label or f"input_{at + 1}" for at, part in enumerate(self.parts))
+        sizes = [len(part.source.samples) for part in self.parts]
+        return pd.Categorical.from_codes(np.repeat(np.arange(len(sizes)), sizes), labels)
+
+    @cached_property
+    def samples(self) -> pd.Index:
+        """Names as given. Among several files, one-sample files lend theirs, and clashes get a prefix."""
+        names = np.concatenate([np.asarray(part.source.samples, object) for part in self.parts])
+        if len(self.parts) > 1:
+            labels = np.asarray(self.files, object)
+            if len(names) == len(self.parts) and all(part.source.label for part in self.parts):
+                names = labels
+            elif pd.Index(names).has_duplicates:
+                names = labels + "_" + names
+        return pd.Index(names, name="sample", dtype=object)
+
+    def columns(self) -> pd.DataFrame:
+        """The inputs' own descriptions of their samples, and the `file` that each came from."""
+        frames = []
+        for part in self.parts:
+            with reading(part.source.path, KeyError, ValueError):
+                frame = part.source.columns().rename(columns=str).reset_index(drop=True)
+            frames.append(frame.reindex(range(len(part.source.samples))))
+        columns = pd.concat(frames).set_axis(self.samples)
+        return columns.assign(file=self.files) if "file" not in columns else columns
+
+    def chunks(self, keep: np.ndarray | None = None) -> list[Chunk]:
+        keep = np.ones(len(self.files), bool) if keep is None else keep
+        places = np.where(keep, np.cumsum(keep) - 1, -1)
+        chunks, start = [], 0
+        for part in self.parts:
+            chunks += [
+                Chunk(part, span, places[start + span[0] : start + span[1]]) for span in part.rows.spans
+            ]
+            start += len(part.source.samples)
+        return [chunk for chunk in chunks if chunk.places.max() >= 0]
+
+
+def open_dataset(
+    inputs: Any,
+    *,
+    species: str | None = None,
+    scale: str | None = None,
+    layer: str | None = None,
+    assay: str | None = None,
+    platform: str | Path | None = None,
+) -> Dataset:
+    species = species and choose(species, genes.SPECIES, "species")
+    scale = scale and choose(scale, NAMES, "scale")
+    probes = read_frame(Path(platform)) if platform else None
+    if not (
+        inputs := list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    ):
+        raise InputError("Give at least one input.")
+    parts = [
+        _choose_matrix(source, species, scale, layer, probes)
+        for data in inputs
+        for source in open_input(data, layer=layer, assay=assay, probes=probes is not None)
+    ]
+    if len(examples := {part.match.species: part.source.path for part in parts}) > 1:
+        raise InputError(
+            f"The inputs mix species: {examples['human']} is human and {examples['mouse']} is mouse. "
+            "Run each species by itself."
+        )
+    return Dataset(parts)
+
+
+def _choose_matrix(
+    source: Source, species: str | None, scale: str | None, layer: str | None, probes: pd.DataFrame | None
+) -> Part:
+    """Of the usable matrices, those with the most genes; of those, counts; then the first."""
+    if not len(source.samples):
+        raise InputError(f"{source.path} holds no samples.")
+    tiers: list[dict[str, Callable[[], Matrix]]] = [source.matrices, source.spare]
+    if layer:
+        every = source.matrices | source.spare
+        tiers = [
+            {(name := choose(layer.removeprefix("."), every, f"layer in {source.path} called")): every[name]}
+        ]
+    refusals = []
+    for tier in tiers:
+        usable = []
+        for name, load in tier.items():
+            try:
+                with reading(source.path, KeyError, ValueError):
+                    usable.append(_examine(source, name, load(), species, scale, probes))
+            except _Unusable as refusal:
+                refusals.append(refusal)
+            if usable and usable[-1].scale.name == "counts" and usable[-1].match.found > 10_000:
+                break
+        if usable:
+            most = max(part.match.found for part in usable)
+            return max(usable, key=lambda part: (part.match.found >= 0.9 * most, part.scale.name == "counts"))
+    raise InputError(str(refusals[0]) if refusals else f"{source.path} holds no expression matrix.")
+
+
+class _Unusable(InputError):
+    """This matrix will not do, and another one in the same input may."""
+
+
+def _examine(
+    source: Source,
+    name: str,
+    matrix: Matrix,
+    species: str | None,
+    stated: str | None,
+    probes: pd.DataFrame | None,
+) -> Part:
+    ids = matrix.ids if probes is None else matrix.ids | _probe_genes(matrix.ids, probes, source.path)
+    if not ids or not len(next(iter(ids.values()))):
+        raise _Unusable(f"{source.path} names no genes.")
+    match = match_genes(ids, species)
+    if species is None:
+        refuse_other_species(ids, match, source.path)
+    if not match.found:
+        seen = listing(next(iter(ids.values())), 3)
+        raise _Unusable(
+            f"{source.path} holds no {species or 'human or mouse'} genes: its genes are named {seen}. "
+            "Give symbols, Ensembl or Entrez ids, or translate probes with --platform."
+        )
+    values = matrix.rows.read(matrix.rows.spans[0])
+    if (matrix.rows.spans[-1][1], values.shape[1]) != (len(source.samples), len(match.genes)):
+        raise ValueError("the matrix's size does not fit its names")
+    richest = np.argsort(-np.diff(values.indptr), kind="stable")[: 4 * _PROBED_SAMPLES]
+    sample = values[richest[:: max(1, len(richest) // _PROBED_SAMPLES)]].toarray()[:, match.genes >= 0]
+    scale = detect_scale(sample, stated, lowest=np.nanmin(values.data[~np.isinf(values.data)], initial=0))
+
+    every = max(1, sample.shape[1] // 4000)  # A few thousand genes settle it.
+    spread, usual = (
+        sample[::2, ::every],
+        genes.abundance(match.species)[match.genes[match.genes >= 0]][::every],
+    )
+    likeness = resemblance(spread, usual)
+    centred = (sample < 0).mean() > 0.1
+    least = LEAST_RESEMBLANCE if centred else LEAST_RESEMBLANCE / 2
+    unlike = np.isfinite(likeness).any() and np.nanmedian(likeness) < least
+    if unlike or (scale.name != "counts" and is_scaled_by_gene(spread, usual)):
+        kind = (
+            "z-scores, fold changes or other centred values"
+            if centred
+            else "scaled by gene, or not expression"
+        )
+        raise _Unusable(
+            f"{source.path}: the values in {name!r} look like {kind}. They run from {np.nanmin(sample):.3g} to "
+            f"{np.nanmax(sample):.3g}, and abundant genes do not rank above rare ones. "
+            "That cannot be undone: give counts, TPM or log values."
+        )
+    return Part(source, name, matrix.rows, match, scale)
+
+
+def _probe_genes(ids: dict[str, Names], platform: pd.DataFrame, path: str) -> dict[str, Names]:
+    """The platform table's columns, in the order of the probes."""
+    names, key = max(
+        ((names, key) for names in ids.values() for key in platform.columns[:3]),
+        key=lambda pair: platform[pair[1]].isin(pair[0]).sum(),
+    )
+    if not platform[key].isin(names).any():
+        raise InputError(
+            f"The platform file lists none of the probes of {path}: it has {listing(platform[key], 3)}, "
+            f"and the data has {listing(names, 3)}."
+        )
+    rows = platform.drop_duplicates(key).set_index(key).reindex(list(names)).fillna("")
+    wanted = [name for name in rows if pd.Series([name]).str.contains("(?i)symbol|gene|entrez|ensembl").any()]
+    # Affymetrix writes "accession // symbol // description".
+    return {
+        f"platform {name}": rows[name].str.replace(r"^\S+ // (\S+) // .*", r"\1", regex=True).to_numpy(object)
+        for name in wanted or rows.columns[:5]
+    }

@@ -1,0 +1,146 @@
+"""R's `.rds` and `.rda` files as plain Python values, keeping the attributes and slots."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from rdata.parser import RObject, RObjectType, parse_data
+from scipy import sparse
+from xopen import xopen
+
+from macstate.core.errors import InputError, reading
+
+_PARSING_COPIES = 3
+_EXPORT = """For a Seurat object x, run in R:
+  DropletUtils::write10xCounts("counts", SeuratObject::LayerData(JoinLayers(x[["RNA"]]), "counts"))
+  write.csv(x[[]], "cells.csv")
+(for a SingleCellExperiment: counts(x) and colData(x)). Then: macstate profile counts --samples cells.csv"""
+
+
+@dataclass(frozen=True)
+class R:
+    """An R value. Nothing is converted until it is asked for."""
+
+    node: RObject
+
+    def __post_init__(self) -> None:
+        if self.node.info.type is RObjectType.REF and self.node.referenced_object is not None:
+            object.__setattr__(self, "node", self.node.referenced_object)
+
+    @property
+    def slots(self) -> dict[str, "R"]:
+        return _pairs(self.node.attributes)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.slots["class"].texts if "class" in self.slots else []
+
+    @property
+    def texts(self) -> list[str]:
+        """A character vector; whole numbers are spelled out, and anything else is empty."""
+        if self.node.info.type is RObjectType.STR:
+            return [
+                (char.value or b"").decode("latin-1" if char.info.gp & 4 else "utf-8", "replace")
+                for char in self.node.value
+            ]
+        return list(map(str, self.node.value)) if self.node.info.type is RObjectType.INT else []
+
+    @property
+    def elements(self) -> list["R"]:
+        if "listData" in self.slots:
+            return self.slots["listData"].elements
+        return list(map(R, self.node.value)) if self.node.info.type is RObjectType.VEC else []
+
+    @property
+    def named(self) -> dict[str, "R"]:
+        """The elements of a list, a pairlist, an environment or a Bioconductor list, by name."""
+        slots = self.slots
+        if inner := slots.get("listData") or slots.get(".xData"):
+            return inner.named
+        if self.node.info.type is RObjectType.LIST:
+            return _pairs(self.node)
+        if self.node.info.type is RObjectType.ENV:
+            chains = [
+                self.node.value.frame,
+                *(chain.node for chain in R(self.node.value.hash_table).elements),
+            ]
+            return {name: value for chain in chains for name, value in _pairs(chain).items()}
+        names = (
+            slots["names"].texts if "names" in slots else [str(at + 1) for at in range(len(self.elements))]
+        )
+        return dict(zip(names, self.elements, strict=False))
+
+    @property
+    def dimnames(self) -> list[list[str]]:
+        names = self.slots.get("dimnames") or self.slots.get("Dimnames")
+        return [part.texts for part in names.elements] if names else [[], []]
+
+    @property
+    def matrix(self) -> Any:
+        """A dense or sparse matrix, or None for any other value."""
+        slots = {name: value.node.value for name, value in self.slots.items()}
+        if "Dim" in slots and "x" in slots:
+            shape = tuple(slots["Dim"])
+            if "p" in slots:
+                layout, index = (sparse.csc_array, "i") if "i" in slots else (sparse.csr_array, "j")
+                matrix = layout((slots["x"], slots[index], slots["p"]), shape)
+                matrix.check_format()
+                return matrix
+            if "i" in slots:
+                return sparse.csc_array((slots["x"], (slots["i"], slots["j"])), shape)
+            return slots["x"].reshape(shape, order="F")
+        if len(slots.get("dim", ())) == 2 and isinstance(self.node.value, np.ndarray):
+            return _numbers(self.node.value).reshape(slots["dim"], order="F")
+        return None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A data frame or a Bioconductor DataFrame. Nested columns are left out."""
+        columns: dict[str, Any] = {}
+        for name, column in self.named.items():
+            if "levels" in column.slots:
+                codes = np.ma.filled(column.node.value, 0) - 1
+                columns[name] = pd.Categorical.from_codes(codes, column.slots["levels"].texts)
+            elif column.node.info.type is RObjectType.STR:
+                columns[name] = column.texts
+            elif isinstance(column.node.value, np.ndarray) and "dim" not in column.slots:
+                columns[name] = _numbers(column.node.value)
+        names = self.slots.get("row.names") or self.slots.get("rownames")
+        # R stores plain row numbers as the pair (NA, -rows).
+        numbered = names is None or np.ma.is_masked(names.node.value)
+        return pd.DataFrame(columns, index=None if numbered else names.texts or None)  # type: ignore[union-attr]
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else np.asarray(values)
+
+
+def _pairs(node: RObject | None) -> dict[str, R]:
+    pairs = {}
+    while node is not None and node.info.type is RObjectType.LIST:
+        if node.tag is not None:
+            pairs[R(node.tag).node.value.value.decode(errors="replace")] = R(node.value[0])
+        node = node.value[1]
+    return pairs
+
+
+def load(path: Path) -> R:
+    """R files cannot be streamed, so one that would not fit in memory is refused before it is read."""
+    with reading(path), path.open("rb") as packed, xopen(packed, "rb", threads=0) as file:
+        head = file.read(16 << 20)
+        needed = _PARSING_COPIES * path.stat().st_size * len(head) / max(packed.tell(), 1)
+        if needed > (free := psutil.virtual_memory().available):
+            raise InputError(
+                f"{path} would need about {needed / 1e9:.0f} GB of memory, and {free / 1e9:.0f} GB is free. "
+                f"Export its counts, which macstate can stream. {_EXPORT}"
+            )
+        data = head + file.read()
+    with (
+        reading(path, ValueError, NotImplementedError, AssertionError, IndexError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return R(parse_data(data, extension=".rda" if data.startswith(b"RD") else ".rds").object)

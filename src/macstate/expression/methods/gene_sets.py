@@ -1,0 +1,106 @@
+"""Users' own gene lists, scored on the state model's features so that they do not follow depth."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from macstate.core.errors import InputError, listing
+from macstate.core.grid import read_lines
+from macstate.core.result import Check
+from macstate.expression import genes
+from macstate.expression.dataset import Block, Panel
+from macstate.expression.methods import Columns, Method
+from macstate.expression.ranks import RankMap
+from macstate.expression.state.depth import moments
+
+GeneLists = str | os.PathLike[str] | Mapping[str, Iterable[str]]
+_LEAST_GENES = 3
+
+
+def read_gmt(path: Path) -> dict[str, list[str]]:
+    """A set on each line: its name, a description, and its genes."""
+    sets: dict[str, list[str]] = {}
+    for number, line in enumerate(read_lines(path), 1):
+        cells = [
+            cell.strip(' "') for cell in line.split(next((mark for mark in "\t;," if mark in line), None))
+        ]
+        if not any(cells) or line.startswith("#"):
+            continue
+        if len(cells) < 3 or cells[0] in sets:
+            raise InputError(
+                f"{path}, line {number}: a GMT line is a name of its own, a description and then genes, separated "
+                f"by tabs. This one starts with {cells[0][:40]!r}."
+            )
+        sets[cells[0]] = [cell for cell in cells[2:] if cell]
+    return sets
+
+
+class GeneSets(Method):
+    title = "Gene sets"
+
+    def __init__(self, species: str, lists: GeneLists) -> None:
+        super().__init__(species)
+        sets = (
+            {str(name): list(map(str, names)) for name, names in lists.items()}
+            if isinstance(lists, Mapping)
+            else read_gmt(Path(lists))
+        )
+        if not (names := list(dict.fromkeys(name for members in sets.values() for name in members))):
+            raise InputError("The gene sets name no genes.")
+        self._sets = {name: list(dict.fromkeys(members)) for name, members in sets.items()}
+        self._gene_of = dict(zip(names, self._resolve(names).tolist(), strict=True))
+        self._genes = np.setdiff1d(list(self._gene_of.values()), [-1])
+        self.columns = [f"set_{name}" for name in sets]
+        self._prepared = cache(self._prepare)
+
+    def _resolve(self, names: list[str]) -> np.ndarray:
+        """Each name by itself, so that no set changes another: as this species' gene, else through an orthologue."""
+        other = genes.other(self.species)
+        own, foreign = genes.by_any_id(names, self.species), genes.by_any_id(names, other)
+        found = np.where(own >= 0, own, genes.translate(foreign, other, self.species))
+        return np.where(np.isfinite(genes.abundance(self.species)[found]), found, -1)
+
+    def _prepare(self, panel: Panel) -> tuple[RankMap, sparse.csr_array, np.ndarray]:
+        ranks = RankMap.on_usual(panel, self._genes)
+        column = {gene: at for at, gene in enumerate(self._genes[ranks.present].tolist())}
+        places = []
+        for name, members in self._sets.items():
+            places.append(
+                sorted({column[self._gene_of[gene]] for gene in members if self._gene_of[gene] in column})
+            )
+            missing = [gene for gene in members if self._gene_of[gene] not in column]
+            if len(missing) >= len(self.coverage.get(name, {}).get("missing", ())):
+                self.coverage[name] = {"genes": len(places[-1]), "of": len(members), "missing": missing}
+        sizes = np.array([len(own) for own in places])
+        entries = (
+            np.repeat(1 / np.maximum(sizes, 1), sizes),
+            np.concatenate(places).astype(np.int32),
+            np.r_[0, sizes.cumsum()],
+        )
+        return ranks, sparse.csr_array(entries, (len(places), len(column))), sizes
+
+    def score(self, block: Block) -> Columns:
+        ranks, members, sizes = self._prepared(block.panel)
+        features = ranks(block.values).levelled
+        scores = (features.values @ members.T).toarray()
+        usual = genes.abundance(self.species)[self._genes[ranks.present]]
+        for depth, rows in features.by_depth():
+            scores[rows] -= members @ moments(usual, np.ones(len(usual)), depth)[0]
+        return dict(zip(self.columns, np.where(sizes >= _LEAST_GENES, scores, np.nan).T, strict=True))
+
+    def check(self) -> Check:
+        empty = [name for name, found in self.coverage.items() if found["genes"] < _LEAST_GENES]
+        thin = [
+            name for name, found in self.coverage.items() if _LEAST_GENES <= found["genes"] < found["of"] / 2
+        ]
+        message = f"{len(self._sets) - len(empty)} of {len(self._sets)} gene sets were scored."
+        message += f" Left empty, with under {_LEAST_GENES} genes found: {listing(empty)}." if empty else ""
+        message += f" Under half of the genes were found for {listing(thin)}." if thin else ""
+        return Check(self.title, "warn" if empty or thin else "pass", message)
+
+    def describe(self) -> str:
+        return "Gene sets were scored as the mean rank-based log2 level of their genes, less the level usual in macrophages."

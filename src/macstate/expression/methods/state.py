@@ -1,0 +1,192 @@
+"""Our own call. It also tells the other methods which samples are macrophages."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from macstate.core.errors import InputError, listing
+from macstate.core.result import Check
+from macstate.expression.dataset import Block, Dataset, Panel
+from macstate.expression.state import calls
+from macstate.expression.state.model import POLARITY, StateModel
+from macstate.expression.state.scorer import Scorer
+
+# Below these floors accuracy fails; `benchmarks/accuracy.py` measures where.
+LEAST_MARKERS, LEAST_GENES = 25, 400
+LEAST_DETECTED, LEAST_DETECTED_SHARE = 25, 0.9
+_DECIMALS = 4
+
+
+class TooFewGenes(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Calls:
+    """One block's results."""
+
+    columns: dict[str, np.ndarray]
+    contributions: np.ndarray
+    """Calls x markers x activities, summed over the samples with each call."""
+    coordinates: np.ndarray
+    depth: np.ndarray
+    scorer: Scorer
+
+
+class State:
+    def __init__(self, model: StateModel) -> None:
+        self.model = model
+        self.names = calls.names(model)
+        self.scorer = cache(lambda panel: Scorer(model, panel))
+        self._responsive = np.abs(model.effects).max(axis=0) >= 1
+
+    @classmethod
+    def checked(cls, model: StateModel, dataset: Dataset) -> "State":
+        if model.species != dataset.species:
+            raise InputError(f"The model is for {model.species}, and the data is {dataset.species}.")
+        state = cls(model)
+        for part in dataset.parts:
+            if shortfall := state.shortfall(part.panel):
+                raise TooFewGenes(f"{part.source.path} has {shortfall}.")
+        return state
+
+    def shortfall(self, panel: Panel) -> str:
+        """Why this panel cannot be scored, or "" if it can."""
+        scorer = self.scorer(panel)
+        markers = int(self._responsive[scorer.present].sum())
+        if markers >= LEAST_MARKERS and scorer.ranks.size >= LEAST_GENES:
+            return ""
+        return (
+            f"too few genes for a call: {scorer.ranks.size:,} {panel.species} genes that can be ranked, {markers} of "
+            f"them among the model's {self._responsive.sum()} markers. It needs {LEAST_GENES} and {LEAST_MARKERS}. "
+            "Give the table before any filtering to variable, significant or chosen genes"
+        )
+
+    def call(self, block: Block) -> Calls:
+        scorer, model = self.scorer(block.panel), self.model
+        features = scorer.ranks(block.values)
+        readings = scorer.read(features)
+        empty = (features.detected < LEAST_DETECTED) | bool(self.shortfall(block.panel))
+        shallow = empty | (features.detected < LEAST_DETECTED_SHARE * scorer.ranks.expected_detected[0])
+        call, flags = calls.decide(model, readings, shallow)
+        unscored = empty | (call == self.names.index(calls.NOT_MACROPHAGE))
+
+        activities = readings["activities"]
+        polarity = activities @ [POLARITY.get(name, 0) for name in model.stimuli]
+        scores = np.column_stack([polarity, readings["probabilities"], activities, readings["margins"]])
+        scores[unscored] = np.nan
+        scores = np.column_stack([scores, np.where(empty, np.nan, readings["content"])])
+        columns = {"state": call} | dict(
+            zip(self.score_names, scores.round(_DECIMALS).astype(np.float32).T + 0, strict=True)
+        )
+        columns |= {
+            "baseline": np.where(unscored, -1, readings["origin"]).astype(np.int16),
+            "genes_detected": features.detected,
+            "flags": flags,
+        }
+        contributions = scorer.contributions(features, np.where(unscored, -1, call), len(self.names))
+        return Calls(
+            columns, contributions, readings["coordinates"].astype(np.float32), features.depth, scorer
+        )
+
+    @property
+    def score_names(self) -> list[str]:
+        probabilities = (f"p_{state}" for state in self.model.labels)
+        per_stimulus = (f"{kind}_{name}" for kind in ("activity", "margin") for name in self.model.stimuli)
+        return ["polarity", *probabilities, *per_stimulus, "macrophage_content"]
+
+    def in_cohort(self, columns: dict[str, np.ndarray]) -> np.ndarray:
+        """Macrophages, and tissue, that are deep enough to score."""
+        return (columns["state"] != self.names.index(calls.NOT_MACROPHAGE)) & (columns["flags"] & 1 == 0)
+
+    def spell(self, columns: dict[str, np.ndarray]) -> dict[str, object]:
+        return columns | {
+            "state": pd.Categorical.from_codes(columns["state"], self.names),
+            "baseline": pd.Categorical.from_codes(columns["baseline"], self.model.origins),
+            "flags": calls.spell_flags(columns["flags"]),
+        }
+
+    def contribution_table(self, sums: np.ndarray, scores: pd.DataFrame) -> pd.DataFrame:
+        """For each call, its markers' mean contributions: down a column, they add up to the mean activity."""
+        counts = scores.loc[scores["polarity"].notna(), "state"].value_counts()
+        frames = [
+            pd.DataFrame(sums[at] / counts[name], columns=[f"activity_{name}" for name in self.model.stimuli])
+            .round(6)
+            .assign(state=name, gene=self.model.markers)[sums[at].any(axis=1)]
+            for at, name in enumerate(self.names)
+            if counts[name]
+        ]
+        return (
+            pd.concat(frames or [pd.DataFrame(columns=["state", "gene"])])
+            .set_index("state")
+            .pipe(lambda table: table[["gene", *table.columns.drop("gene")]])
+        )
+
+    def coverage(self, panel: Panel) -> dict[str, object]:
+        model, measured = self.model, np.isin(np.arange(len(self.model.markers)), self.scorer(panel).present)
+        weights = {name: (states @ model.effects) ** 2 for name, states in model.stimuli.items()}
+        return {
+            "genes": int((measured & self._responsive).sum()),
+            "of": int(self._responsive.sum()),
+            "weight": {
+                name: round(float(weight[measured].sum() / weight.sum()), 3)
+                for name, weight in weights.items()
+            },
+            "missing": np.array(model.markers)[~measured & self._responsive].tolist(),
+        }
+
+    def checks(self, panel: Panel) -> list[Check]:
+        found = self.coverage(panel)
+        thin = [name for name, share in found["weight"].items() if share < 0.2]  # type: ignore[attr-defined]
+        message = f"The state model found {found['genes']} of its {found['of']} markers."
+        message += (
+            f" Under a fifth of the evidence is there for {listing(thin)}, so such a response may be missed."
+            if thin
+            else ""
+        )
+        checks = [Check("Marker genes", "warn" if thin else "pass", message)]
+        if not self.scorer(panel).lineages.can_tell:
+            message = "Too few macrophage markers were measured to check the cell type. Every sample is taken to be macrophages."
+            checks.append(Check("Cell type", "warn", message))
+        return checks
+
+
+def responses(
+    state: State,
+    blocks: list[tuple[np.ndarray, Calls]],
+    strata: pd.Categorical,
+    controls: np.ndarray,
+    columns: dict[str, np.ndarray],
+) -> pd.Categorical:
+    """Each sample's state relative to the controls of its stratum, where M0 means unchanged."""
+    scored = state.in_cohort(columns)
+    coordinates = np.empty((len(scored), len(state.model.states)), np.float32)
+    for rows, block in blocks:
+        coordinates[rows] = block.coordinates
+    origin = np.full(len(strata.categories) + 1, -1)
+    for at, name in enumerate(strata.categories):
+        inside = strata.codes == at
+        if not (own := inside & controls & scored).any():
+            if (inside & scored).any():
+                where = f" in {name!r}" if name else ""
+                raise InputError(
+                    f"There are no controls{where} that are macrophages. Check --control, --within and --subset."
+                )
+            continue
+        coordinates[inside] -= coordinates[own].mean(axis=0, dtype=float)
+        origin[at] = np.bincount(columns["baseline"][own]).argmax()
+
+    prototypes = cache(lambda scorer, depth, origin: scorer.stage(depth).projection.controlled(origin))
+    response = np.where(scored, -1, columns["state"])
+    for rows, block in blocks:
+        keys = pd.DataFrame(
+            {"depth": block.depth, "origin": np.where(scored[rows], origin[strata.codes[rows]], -1)}
+        )
+        for (depth, of_controls), at in keys.groupby(["depth", "origin"]).indices.items():
+            if of_controls >= 0:
+                mixture = prototypes(block.scorer, int(depth), int(of_controls))
+                probabilities = mixture.by_state(mixture.posterior(coordinates[rows[at]].astype(float)))
+                response[rows[at]] = calls.best_state(state.model, probabilities)
+    return pd.Categorical.from_codes(response, state.names)

@@ -1,0 +1,139 @@
+"""`signatures`: what ships, where it comes from, and what it says about one gene."""
+
+import numpy as np
+import pandas as pd
+
+from macstate.core.errors import InputError, choose, listing, nearest
+from macstate.core.result import Report, Result, Section
+from macstate.expression import genes
+from macstate.expression.methods import macidr, macspectrum, smart
+from macstate.expression.state.fit import contradicted
+from macstate.expression.state.model import StateModel, from_file, shipped_file
+from macstate.report.page import render
+
+_SOURCES = {
+    "state": "macstate: model-labelled prior, updated by public studies",
+    "smart": "Ghosh, Sahoo et al. 2023, eBioMedicine",
+    "macidr": "Chen, Li Yim et al. 2019, Front. Immunol.",
+    "macspectrum": "genes of Li et al. 2019, JCI Insight; macstate's open reference",
+}
+_PREDICTIONS = {
+    13: "losing it favours tolerance, and overexpressing it favours reactivity",
+    14: "losing it favours reactivity, and overexpressing it favours tolerance",
+    3: "losing or overexpressing it changes little",
+}
+_LEAST_EFFECT = 1.0
+
+
+def marker_table(model: StateModel) -> pd.DataFrame:
+    """Each state's markers, strongest first, with the change that the training studies showed."""
+    expected = model.loadings @ model.sizes
+    dropped = contradicted(expected, model.observed, model.observed_studies)
+    state, marker = np.nonzero(
+        (np.abs(model.effects) >= _LEAST_EFFECT) | (dropped & (np.abs(expected) >= _LEAST_EFFECT))
+    )
+    agrees = (model.observed * np.sign(expected))[state, marker]
+    table = pd.DataFrame(
+        {
+            "gene": np.array(model.markers)[marker],
+            "weight": model.effects[state, marker].round(2),
+            "measured": model.observed[state, marker].round(2),
+            "studies": model.observed_studies[state, marker].round(1),
+            "support": np.select(
+                [dropped[state, marker], np.isnan(agrees), agrees >= 0.5],
+                ["dropped", "not measured", "supported"],
+                "weak",
+            ),
+        },
+        pd.Index(np.array(model.states)[state], name="signature"),
+    )
+    return table.iloc[np.lexsort((-table["weight"].abs(), state))]
+
+
+def _members() -> pd.DataFrame:
+    frames = [
+        marker_table(from_file(shipped_file(species))).reset_index().assign(method="state", species=species)
+        for species in genes.SPECIES
+    ]
+    for species in genes.SPECIES:
+        for number, members in smart.clusters(species).items():
+            own = {
+                "signature": f"cluster {number}",
+                "gene": genes.symbols(species)[members],
+                "weight": smart.CLUSTER_WEIGHTS["smart_overall"][number],
+            }
+            frames.append(pd.DataFrame(own).assign(method="smart", species=species))
+    for method, species, table in (
+        ("macidr", "human", macidr.published().iloc[1:].replace(0, np.nan)),
+        ("macspectrum", "mouse", macspectrum.open_reference()),
+    ):
+        long = table.reset_index().melt("gene", var_name="signature", value_name="weight").dropna()
+        frames.append(long.assign(method=method, species=species))
+    return pd.concat(frames).set_index("method")[
+        ["species", "signature", "gene", "weight", "measured", "studies", "support"]
+    ]
+
+
+def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
+    """List the shipped signatures and models.
+
+    `name` is a method (state, smart, macidr, macspectrum), whose genes are then listed, or a gene. For a
+    gene, in either species, the result shows where it appears and what SMaRT predicts of changing it.
+    """
+    members = _members()
+    method = name if name and name.casefold() in _SOURCES else None
+    if gene := gene or (None if method else name):
+        members, answer = _about(gene, members)
+        tables = {"genes": members}
+    else:
+        members = members.loc[[choose(method, _SOURCES, "method")]] if method else members
+        kept = members[members["support"] != "dropped"].groupby(
+            ["method", "species", "signature"], sort=False
+        )
+        table = (
+            kept["gene"]
+            .agg(genes="size", examples=lambda names: " ".join(names[:4]))
+            .reset_index(level=[1, 2])
+        )
+        tables = {"signatures": table.assign(source=table.index.map(_SOURCES)), "genes": members}
+        tables = dict(reversed(tables.items())) if method else tables
+        answer = f"{len(table)} signatures. The state model's markers are model-labelled; `support` says what the data show for each."
+    sections = [Section(title.capitalize(), "", [table]) for title, table in tables.items()]
+    return Result(
+        command="signatures",
+        answer=answer,
+        tables=tables,
+        page=lambda result: render(result, Report("Signatures", sections, "", [])),
+    )
+
+
+def _about(gene: str, members: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    found = {species: int(genes.by_any_id([gene.strip()], species)[0]) for species in genes.SPECIES}
+    if max(found.values()) < 0:
+        raise InputError(
+            f"{gene!r} is no method, and no human or mouse gene. Nearest: {listing(nearest(gene, [*_SOURCES, *members['gene']]))}."
+        )
+    # A name can be one species' symbol and an unrelated gene's alias in the other.
+    home = max(
+        found,
+        key=lambda species: (
+            found[species] >= 0,
+            genes.symbols(species)[found[species]] == gene.strip(),
+            genes.symbols(species)[found[species]].upper() == gene.strip().upper(),
+        ),
+    )
+    found[genes.other(home)] = int(genes.best_orthologue(home)[found[home]])
+    symbols = {species: genes.symbols(species)[number] for species, number in found.items() if number >= 0}
+    rows = members[members["gene"] == members["species"].map(symbols)]
+    names = " and ".join(f"{symbol} ({species})" for species, symbol in symbols.items())
+    predictions = [
+        f"SMaRT cluster {number}: {text}."
+        for number, text in _PREDICTIONS.items()
+        if (rows["signature"] == f"cluster {number}").any()
+    ]
+    return rows, " ".join(
+        [
+            f"{names}: in {len(rows)} signatures.",
+            *(predictions or ["It is in no SMaRT cluster, so SMaRT predicts nothing."]),
+        ]
+    )

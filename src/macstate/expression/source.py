@@ -1,0 +1,165 @@
+"""What every format is read into: samples, and matrices whose rows come a bounded chunk at a time."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from macstate.core.errors import InputError
+from macstate.core.result import Check
+from macstate.expression.identifiers import Names
+
+CHUNK_BYTES = 32 << 20
+_ENTRY_BYTES = 8  # A float32 value and an int32 column.
+_ROW_BYTES = 4096  # What the methods hold for a row, however empty it is.
+_SPOOL_BYTES = 128 << 20
+Span = tuple[int, int]
+
+
+class Rows(Protocol):
+    @property
+    def spans(self) -> list[Span]: ...
+
+    def read(self, span: Span) -> sparse.csr_array:
+        """A float32 copy of these samples x genes, which the caller may change. NaN is not measured."""
+
+
+@dataclass
+class Matrix:
+    ids: dict[str, Names]
+    """Every column that may name the genes."""
+    rows: Rows
+
+
+@dataclass
+class Source:
+    """One input. Its matrices, columns and embedding are read only if they are used."""
+
+    path: str
+    samples: Names
+    matrices: dict[str, Callable[[], Matrix]]
+    spare: dict[str, Callable[[], Matrix]] = field(default_factory=dict)
+    """Matrices that are tried only by name, or when none of the others will do."""
+    columns: Callable[[], pd.DataFrame] = pd.DataFrame
+    embeddings: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)
+    label: str = ""
+    checks: list[Check] = field(default_factory=list)
+
+
+def spans_by_bytes(entries_before: np.ndarray) -> list[Span]:
+    """Cut rows into chunks of about CHUNK_BYTES, given the running count of their entries."""
+    size = entries_before.astype(np.int64) * _ENTRY_BYTES + np.arange(len(entries_before)) * _ROW_BYTES
+    cuts = np.searchsorted(size, np.arange(size[0], size[-1], CHUNK_BYTES))
+    return list(pairwise(np.unique([*cuts, len(size) - 1]).tolist()))
+
+
+def to_sparse(dense: np.ndarray) -> sparse.csr_array:
+    """As scipy's own conversion, several times faster."""
+    dense = np.ascontiguousarray(dense, np.float32)
+    at = np.flatnonzero(dense != 0)
+    indptr = np.searchsorted(at, np.arange(len(dense) + 1) * dense.shape[1]).astype(np.int32)
+    return sparse.csr_array((dense.ravel()[at], (at % dense.shape[1]).astype(np.int32), indptr), dense.shape)
+
+
+class CompressedRows:
+    """Rows of a CSR matrix, whose three arrays may be in memory or in a file."""
+
+    def __init__(self, data: Any, indices: Any, indptr: Any, width: int) -> None:
+        self.data, self.indices, self.width = data, indices, width
+        self.indptr = np.asarray(indptr[:], np.int64)
+        if (np.diff(self.indptr) < 0).any() or self.indptr[-1] > min(data.shape[0], indices.shape[0]):
+            raise ValueError("the sparse matrix's offsets do not fit its values")
+        self.spans = spans_by_bytes(self.indptr)
+
+    def read(self, span: Span) -> sparse.csr_array:
+        indptr = self.indptr[span[0] : span[1] + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        copy = isinstance(self.data, np.ndarray)
+        data = self.data[entries].astype(np.float32, copy=copy)
+        indices = self.indices[entries].astype(np.int32, copy=copy)
+        # Compiled kernels trust these indices. Seen as unsigned, a negative one is too large as well.
+        if indices.view(np.uint32).max(initial=0) >= max(self.width, 1):
+            raise ValueError("the sparse matrix points at a gene that it does not have")
+        return sparse.csr_array(
+            (data, indices, (indptr - indptr[0]).astype(np.int32)), (len(indptr) - 1, self.width)
+        )
+
+
+class DenseRows:
+    """Rows of anything that slices like an array; its columns, if it is `transposed`."""
+
+    def __init__(self, array: Any, transposed: bool = False) -> None:
+        self.array, self.transposed = array, transposed
+        rows, width = array.shape[::-1] if transposed else array.shape
+        self.spans = spans_by_bytes(np.arange(rows + 1) * width)
+
+    def read(self, span: Span) -> sparse.csr_array:
+        rows = slice(*span)
+        return to_sparse(self.array[:, rows].T if self.transposed else self.array[rows])
+
+
+class SpooledRows:
+    """Rows of a matrix that is stored in some other order, regrouped through a temporary file.
+
+    Each piece is samples x genes in any sparse format, with the gene at which it starts.
+    """
+
+    def __init__(self, pieces: Iterable[tuple[Any, int]], samples: int, entries_per_sample: float) -> None:
+        self.spans = spans_by_bytes(np.arange(samples + 1) * entries_per_sample)
+        self.width = 0
+        self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._stored: dict[Span, list[int]] = {span: [] for span in self.spans}
+        for piece, first_gene in pieces:
+            piece = piece.tocsr()
+            self.width = max(self.width, first_gene + piece.shape[1])
+            for span in self.spans:
+                indptr = piece.indptr[span[0] : span[1] + 1]
+                if indptr[0] < indptr[-1]:
+                    entries = slice(indptr[0], indptr[-1])
+                    indices = (piece.indices[entries] + first_gene).astype(np.int32)
+                    self._store(span, piece.data[entries].astype(np.float32), indices, np.diff(indptr))
+
+    def _store(self, span: Span, *arrays: np.ndarray) -> None:
+        self._stored[span].append(self._file.tell())
+        try:
+            for array in arrays:
+                np.save(self._file, array)
+        except OSError as error:
+            raise InputError(
+                f"No room for a temporary copy of the matrix in {tempfile.gettempdir()} ({error}). "
+                "Point the TMPDIR variable at a larger disk."
+            ) from error
+
+    def read(self, span: Span) -> sparse.csr_array:
+        rows = np.arange(span[1] - span[0], dtype=np.int32)
+        parts = [(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(len(rows), int))]
+        with self._lock:
+            for offset in self._stored[span]:
+                self._file.seek(offset)
+                parts.append((np.load(self._file), np.load(self._file), np.load(self._file)))
+        data, columns = (np.concatenate([part[at] for part in parts]) for at in (0, 1))
+        row = np.concatenate([np.repeat(rows, part[2]) for part in parts])
+        return sparse.csr_array((data, (row, columns)), (len(rows), self.width))
+
+
+def by_column(columns: CompressedRows) -> SpooledRows:
+    """The rows of a CSC matrix, given its columns."""
+    pieces = ((columns.read(span).T, span[0]) for span in columns.spans)
+    return SpooledRows(pieces, columns.width, columns.indptr[-1] / max(columns.width, 1))
+
+
+def in_memory(matrix: Any) -> Rows:
+    """The rows of a NumPy array or a SciPy sparse matrix."""
+    if not sparse.issparse(matrix):
+        return DenseRows(np.asarray(matrix))
+    matrix = matrix.tocsr()
+    return CompressedRows(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])

@@ -1,0 +1,1 @@
+"""One page builder, and the kinds of figure that it can draw."""

@@ -1,0 +1,41 @@
+"""The report: one HTML file that needs no network."""
+
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from macstate.core.result import Figure, Report, Result
+
+MOST_TABLE_ROWS = 200
+
+
+def render(result: Result, report: Report) -> str:
+    import jinja2
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("macstate.report", "."), autoescape=True, trim_blocks=True
+    )
+    pages.filters["cell"] = _cell
+    pages.tests["figure"] = lambda item: isinstance(item, Figure)
+    drawn = any(isinstance(item, Figure) for section in report.sections for item in section.items)
+    return pages.get_template("page.html").render(
+        result=result,
+        report=report,
+        versions=result.summary()["versions"],
+        most_rows=MOST_TABLE_ROWS,
+        plotly=_plotly() if drawn else "",
+    )
+
+
+def _plotly() -> str:
+    """Only Plotly's script is needed, so the package is found and not imported."""
+    package: Any = importlib.util.find_spec("plotly")
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.2f}" if pd.api.types.is_float(value) else str(value)

@@ -42,7 +42,7 @@ def summarise(dataset: Dataset, labels: pd.DataFrame) -> list[Group]:
     levels = np.full((len(keys), len(genes.symbols(dataset.species))), np.nan, np.float32)
     for block in pools.blocks():
         ranks = RankMap.on_usual(block.panel, pools.genes, always_bulk=True)
-        levels[np.ix_(block.rows, pools.genes[ranks.present])] = ranks(block.values).values.toarray()
+        levels[np.ix_(block.rows, pools.genes[ranks.present])] = ranks(block.values).features.dense()
     return [
         Group(key["study"], key["origin"], key["state"], own, key["weight"])
         for key, own in zip(keys, levels, strict=True)

@@ -16,6 +16,7 @@ from macstate.core.tables import distinct, read_frame
 from macstate.expression import genes
 from macstate.expression.formats import open_input
 from macstate.expression.identifiers import GeneMatch, Names, match_genes, refuse_other_species
+from macstate.expression.kernels import int32_parts, merge_columns, take_columns
 from macstate.expression.scale import (
     LEAST_RESEMBLANCE,
     NAMES,
@@ -65,33 +66,40 @@ class Block:
     values: sparse.csr_array
     panel: Panel
     scale: Scale
-
-    @cached_property
-    def totals(self) -> np.ndarray:
-        """Each sample's sum over all of its rows."""
-        return self.values @ np.ones(self.values.shape[1], np.float32)
+    sizes: np.ndarray | None = None
 
     def take(self, wanted: np.ndarray) -> sparse.csr_array:
-        """Samples x the wanted distinct genes, in float64. A gene that the panel lacks is all zeros."""
-        from macstate.expression.kernels import take_columns
+        """Samples x the wanted distinct genes. A gene that the panel lacks is all zeros."""
+        return self._columns(self.panel.columns(wanted))
 
-        place = np.full(len(self.panel.genes) + 1, -1, np.int32)
-        place[self.panel.columns(wanted)] = np.arange(len(wanted))
-        parts = take_columns(self.values.indptr, self.values.indices, self.values.data, place)
-        return sparse.csr_array(parts, (len(self.rows), len(wanted)))
+    def narrow(self, wanted: np.ndarray) -> "Block":
+        """Only these genes, in the same order, still knowing each sample's library size."""
+        columns = np.flatnonzero(np.isin(self.panel.genes, wanted[wanted >= 0]))
+        panel = Panel.of(self.panel.species, self.panel.genes[columns])
+        return Block(self.rows, self._columns(columns), panel, self.scale, self._library_sizes())
 
     def take_normalised(self, wanted: np.ndarray) -> sparse.csr_array:
-        """As `take`, with bulk counts as TPM and cells' counts per 10,000. Other scales are normalised already."""
-        values = self.take(wanted)
+        """As `take`, with bulk counts as TPM and cells' counts per 10,000. Other scales already are."""
+        values = self.take(wanted).astype(float)
         if self.scale.name == "counts":
-            if self.scale.shallow:
-                totals = self.totals / 1e4
-            else:
-                per_base = 1 / genes.lengths(self.panel.species)
-                values.data *= per_base[wanted][values.indices]
-                totals = self.values @ np.where(self.panel.genes >= 0, per_base[self.panel.genes], 0) / 1e6
-            values.data /= np.repeat(totals, np.diff(values.indptr))
+            values.data /= np.repeat(self._library_sizes(), np.diff(values.indptr))
+            if not self.scale.shallow:
+                values.data /= genes.lengths(self.panel.species)[wanted][values.indices]
         return values
+
+    def _library_sizes(self) -> np.ndarray:
+        if self.sizes is not None:
+            return self.sizes
+        if self.scale.shallow or self.scale.name != "counts":
+            return self.values.sum(axis=1).astype(float) / 1e4
+        per_base = np.where(self.panel.genes >= 0, 1 / genes.lengths(self.panel.species)[self.panel.genes], 0)
+        return self.values @ per_base / 1e6
+
+    def _columns(self, columns: np.ndarray) -> sparse.csr_array:
+        place = np.full(len(self.panel.genes) + 1, -1, np.int32)
+        place[columns] = np.arange(len(columns))
+        parts = take_columns(*int32_parts(self.values), place)
+        return sparse.csr_array(parts, (len(self.rows), len(columns)))
 
 
 @dataclass
@@ -151,8 +159,6 @@ class Part:
 
     def _merge(self, values: sparse.csr_array) -> sparse.csr_array:
         if self.merged:
-            from macstate.expression.kernels import merge_columns
-
             merge_columns(values.indptr, values.indices, values.data, self.merged_into)
             values.has_canonical_format = values.has_sorted_indices = False
         return values

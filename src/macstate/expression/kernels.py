@@ -2,8 +2,18 @@
 
 import numpy as np
 from numba import njit
+from scipy import sparse
 
 OUTSIDE, RANKED = -2, -1
+
+
+def int32_parts(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, columns and values in the one set of types that the kernels are compiled for."""
+    return (
+        values.indptr.astype(np.int32, copy=False),
+        values.indices.astype(np.int32, copy=False),
+        values.data,
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -28,7 +38,7 @@ def take_columns(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, place: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The entries whose column has a place, in CSR form. SciPy's indexing takes two slower passes."""
-    out_data, out_indices = np.empty(len(data) + 1), np.empty(len(data) + 1, np.int32)
+    out_data, out_indices = np.empty(len(data) + 1, np.float32), np.empty(len(data) + 1, np.int32)
     out_indptr = np.zeros(len(indptr), np.int32)
     written = 0
     for row in range(len(indptr) - 1):
@@ -50,94 +60,141 @@ def map_ranks(
     table_by_detected: np.ndarray,
     least_bulk_anchors: int,
     cumulative: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    thinned: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Replace each marker's value by the reference quantile at its rank in its own row.
 
     `slot` gives each column's marker number, or RANKED or OUTSIDE. `cumulative[t]` is the running sum of
     the sorted reference of table t, so tied genes get the mean of their block. A gene is detected if it is
     above the row's minimum. A row that detects enough anchors uses the last table, for bulk; any other uses
-    `table_by_detected`. Returns the features in CSR form, and each row's table and detected genes.
+    `table_by_detected`. `thinned[t]`, where it is not all 0, maps a feature (in 64ths) to a second one.
+
+    Returns both features with their CSR indices and offsets, and each row's table, detected genes and floor.
+    The floor is the feature of an undetected gene, and has been subtracted so that the rows stay sparse.
     """
-    rows, ranked, markers = len(indptr) - 1, cumulative.shape[1] - 1, slot.max() + 1
-    bits = data.view(np.uint32)
-    out_indptr = np.zeros(rows + 1, np.int32)
-    out_indices = np.empty(rows * markers, np.int32)
-    out_data = np.empty(rows * markers, np.float32)
-    tables, detections = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
+    rows, ranked, bulk = len(indptr) - 1, cumulative.shape[1] - 1, len(cumulative) - 1
+    bits = data.view(np.int32)
+    room = min(rows * (slot.max() + 1), len(data))
+    out_indptr, out_indices = np.zeros(rows + 1, np.int32), np.empty(room, np.int32)
+    out_data, out_thinned = np.empty(room, np.float32), np.empty(room, np.float32)
+    tables, detections, floors = np.zeros(rows, np.int32), np.zeros(rows, np.int32), np.zeros(rows)
 
     # A cell has few distinct values, so they are counted in a hash table and only those are sorted.
-    hash_bits = 8
-    while 1 << hash_bits < 4 * ranked:
-        hash_bits += 1
-    keys, counts = np.zeros(1 << hash_bits, np.uint32), np.zeros(1 << hash_bits, np.int32)
-    quantile = np.zeros(1 << hash_bits, np.float32)
-    distinct = np.empty(ranked + 1, np.int64)
-    marker_slots, marker_places = np.empty(len(slot) + 1, np.int32), np.empty(len(slot) + 1, np.uint32)
-    everyone = np.empty(markers, np.float32)
-    shift, mask, one = np.uint64(32 - hash_bits), np.uint64((1 << hash_bits) - 1), np.uint64(1)
+    size = 256
+    while size < 4 * ranked:
+        size *= 2
+    keys, counts = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    quantile, lowered = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    distinct = np.empty(ranked, np.int64)
+    row_keys, marker_entries = np.empty(len(slot) + 1, np.int32), np.empty(len(slot) + 1, np.uint32)
     written = 0
     for row in range(rows):
-        values = found = positive = anchors = 0
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column, key = np.uint32(indices[entry]), bits[entry]
-            if not data[entry] > 0:
-                continue
-            place = (np.uint64(key) * np.uint64(2654435761) & np.uint64(0xFFFFFFFF)) >> shift
-            role = slot[column]
-            inside = role != OUTSIDE
-            if keys[place] != key:
-                if not inside:
-                    continue
-                while keys[place] != key and keys[place] != 0:
-                    place = (place + one) & mask
-                if keys[place] == 0:
-                    keys[place] = key
-                    distinct[values] = np.int64(key) << 32 | np.int64(place)
-                    values += 1
-            # Written without branches, which would be mispredicted at every few entries.
-            counts[place] += inside
-            positive += inside
-            anchors += is_anchor[column]
-            marker_slots[np.uint64(found)], marker_places[np.uint64(found)] = role, place
-            found += role >= 0
-        if positive > ranked:
+        if indptr[row + 1] - indptr[row] > len(slot):
             raise ValueError("a row of the sparse matrix names the same gene twice")
-
+        positive, found = _split_row(
+            indices, bits, indptr[row], indptr[row + 1], slot, row_keys, marker_entries
+        )
+        if positive > ranked or written + found > room:
+            raise ValueError("a row of the sparse matrix names the same gene twice")
+        values = _count_values(row_keys, positive, keys, counts, distinct)
         _sort(distinct, values)  # Positive floats sort as their bits do.
+
         below = ranked - positive
-        undetected = below if below or not values else counts[distinct[0] & 0xFFFFFFFF]
-        if not below:
-            lowest = keys[distinct[0] & 0xFFFFFFFF]
+        undetected, lowest = below, 0
+        if not below and values:
+            undetected, lowest = counts[distinct[0] & 0xFFFFFFFF], distinct[0] >> 32
+        anchors = 0
+        if 0 < least_bulk_anchors <= positive:
             for entry in range(indptr[row], indptr[row + 1]):
-                anchors -= is_anchor[indices[entry]] and bits[entry] == lowest
+                anchors += is_anchor[indices[entry]] & (bits[entry] > lowest)
         detections[row] = ranked - undetected
-        table = len(cumulative) - 1 if anchors >= least_bulk_anchors else table_by_detected[detections[row]]
-        tables[row] = table
+        table = bulk if anchors >= least_bulk_anchors else table_by_detected[detections[row]]
         sums = cumulative[table]
-        is_bulk = table == len(cumulative) - 1
-        floor = sums[undetected] / undetected if is_bulk else 0.0
+        tables[row], floors[row] = table, sums[undetected] / undetected if table == bulk else 0.0
         for at in range(values):
             spot = distinct[at] & 0xFFFFFFFF
             above = below + counts[spot]
-            quantile[spot] = floor if above <= undetected else (sums[above] - sums[below]) / counts[spot]
-            below, keys[spot], counts[spot] = above, 0, 0
+            level = (sums[above] - sums[below]) / counts[spot] - floors[row] if above > undetected else 0.0
+            step = min(int(level * 64 + 0.5), thinned.shape[1] - 1)
+            quantile[spot], lowered[spot] = level, thinned[table, step] if thinned[table, -1] else level
+            below = above
 
-        if is_bulk:
-            everyone[:] = floor
-            for at in range(found):
-                everyone[marker_slots[at]] = quantile[marker_places[at]]
-            for marker in range(markers):
-                out_indices[written + marker], out_data[written + marker] = marker, everyone[marker]
-            written += markers
-        else:
-            for at in range(found):
-                out_indices[written + at], out_data[written + at] = (
-                    marker_slots[at],
-                    quantile[marker_places[at]],
-                )
-            written += found
+        for at in range(found):
+            entry, out = marker_entries[at], np.uint64(written + at)
+            spot = _find(keys, bits[entry])
+            out_indices[out], out_data[out], out_thinned[out] = (
+                slot[np.uint32(indices[entry])],
+                quantile[spot],
+                lowered[spot],
+            )
+        written += found
         out_indptr[row + 1] = written
-    return out_data[:written], out_indices[:written], out_indptr, tables, detections
+        for at in range(values):
+            keys[distinct[at] & 0xFFFFFFFF] = counts[distinct[at] & 0xFFFFFFFF] = 0
+    return (
+        out_data[:written],
+        out_thinned[:written],
+        out_indices[:written],
+        out_indptr,
+        tables,
+        detections,
+        floors,
+    )
+
+
+@njit(cache=True, nogil=True)
+def _split_row(
+    indices: np.ndarray,
+    bits: np.ndarray,
+    start: int,
+    stop: int,
+    slot: np.ndarray,
+    keys: np.ndarray,
+    markers: np.ndarray,
+) -> tuple[int, int]:
+    """List the positive ranked values, and the markers' entries. A branch here would often be mispredicted."""
+    positive = found = 0
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        role, key = slot[np.uint32(indices[entry])], bits[entry]
+        keys[np.uint64(positive)], markers[np.uint64(found)] = key, entry
+        if key > 0:
+            positive += role != OUTSIDE
+            found += role >= 0
+    return positive, found
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _find(keys: np.ndarray, key: int) -> np.uint64:
+    """Where a key is in the hash table, or where it goes."""
+    mask = np.uint64(len(keys) - 1)
+    spot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & mask
+    while keys[spot] != key and keys[spot] != 0:
+        spot = (spot + np.uint64(1)) & mask
+    return spot
+
+
+@njit(cache=True, nogil=True)
+def _count_values(
+    row: np.ndarray, length: int, keys: np.ndarray, counts: np.ndarray, distinct: np.ndarray
+) -> int:
+    """Fill the hash table, and list each distinct value beside its spot. `row` is overwritten."""
+    # Two thirds of a cell's values are its smallest one, and are counted without the table.
+    least = np.int32(0x7FFFFFFF)
+    for at in range(length):
+        least = min(least, row[at])
+    rest = 0
+    for at in range(length):
+        key = row[at]
+        row[np.uint64(rest)] = key
+        rest += key != least
+    row[rest], values = least, 0
+    for at in range(rest + (length > 0)):
+        spot = _find(keys, row[at])
+        if keys[spot] == 0:
+            keys[spot], distinct[values] = row[at], np.int64(row[at]) << 32 | np.int64(spot)
+            values += 1
+        counts[spot] += 1 if at < rest else length - rest
+    return values
 
 
 @njit(cache=True, nogil=True)

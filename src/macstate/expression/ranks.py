@@ -1,15 +1,15 @@
 """Features from ranks within a sample, so that counts, TPM and logs of either give the same answer."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from macstate.expression import genes
 from macstate.expression.dataset import Panel
-from macstate.expression.kernels import OUTSIDE, RANKED, map_ranks
-from macstate.expression.state.depth import BULK, COMMON, POOLED, quantile_tables, thin
+from macstate.expression.kernels import OUTSIDE, RANKED, int32_parts, map_ranks
+from macstate.expression.state.depth import BULK, COMMON, POOLED, quantile_tables, thinning_table
 
 _ANCHOR_LEVEL = 5.0
 _BULK_ANCHOR_SHARE = 0.93
@@ -17,27 +17,39 @@ _BULK_ANCHOR_SHARE = 0.93
 
 @dataclass(frozen=True)
 class Features:
-    values: sparse.csr_array
-    """Samples x the markers that the panel has."""
+    """Samples x the markers that the panel has. A feature is `floor` plus the sparse `excess`."""
+
+    excess: sparse.csr_array
+    floor: np.ndarray
     depth: np.ndarray
     """Each sample's place in DEPTHS, or BULK."""
-    detected: np.ndarray
 
-    @cached_property
-    def levelled(self) -> "Features":
-        """Every cell as it would be expected at one common depth, so that depth alone moves no score."""
-        depth = np.where((self.depth > COMMON) & (self.depth < POOLED), COMMON, self.depth)
-        values, data = self.values, self.values.data
-        if (thinned := depth != self.depth).any():
-            entries = np.diff(values.indptr)
-            expected = thin(data, np.repeat(self.depth, entries))
-            data = expected if thinned.all() else np.where(np.repeat(thinned, entries), expected, data)
-        return Features(
-            sparse.csr_array((data, values.indices, values.indptr), values.shape), depth, self.detected
-        )
+    def __getitem__(self, rows: np.ndarray) -> "Features":
+        if len(rows) == len(self.depth):
+            return self
+        return Features(self.excess[rows], self.floor[rows], self.depth[rows])
+
+    def __matmul__(self, weights: Any) -> np.ndarray:
+        product = self.excess @ weights
+        product = product.toarray() if sparse.issparse(product) else product
+        return product + np.outer(self.floor, weights.sum(axis=0)) if self.floor.any() else product
+
+    def dense(self) -> np.ndarray:
+        return self.excess.toarray() + self.floor[:, None]
 
     def by_depth(self) -> list[tuple[int, np.ndarray]]:
-        return [(int(depth), np.flatnonzero(self.depth == depth)) for depth in np.unique(self.depth)]
+        return [
+            (depth, np.flatnonzero(self.depth == depth))
+            for depth in np.flatnonzero(np.bincount(self.depth)).tolist()
+        ]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    features: Features
+    levelled: Features
+    """Every cell as it would be expected at one common depth, so that depth alone moves no score."""
+    detected: np.ndarray
 
 
 class RankMap:
@@ -78,15 +90,20 @@ class RankMap:
         ranked = genes.ranked(panel.species)
         return cls(panel, ranked, genes.abundance(panel.species)[ranked], markers, always_bulk)
 
-    def __call__(self, values: sparse.csr_array) -> Features:
-        *features, depth, detected = map_ranks(
-            values.indptr.astype(np.int32, copy=False),
-            values.indices.astype(np.int32, copy=False),
-            values.data,
+    def __call__(self, values: sparse.csr_array) -> Ranked:
+        excess, thinned, indices, indptr, depth, detected, floor = map_ranks(
+            *int32_parts(values),
             self._slot,
             self._is_anchor,
             self._depth_of,
             self._least_anchors,
             self._cumulative,
+            thinning_table(),
         )
-        return Features(sparse.csr_array(tuple(features), (len(depth), len(self.present))), depth, detected)
+        shape = len(depth), len(self.present)
+        common = np.where(depth < POOLED, np.minimum(depth, COMMON), depth)
+        return Ranked(
+            Features(sparse.csr_array((excess, indices, indptr), shape), floor, depth),
+            Features(sparse.csr_array((thinned, indices, indptr), shape), floor, common),
+            detected,
+        )

@@ -1,11 +1,13 @@
-"""The one runner: streams a data set through every method, twice if any is relative to the cohort."""
+"""The one runner: streams a data set through every method."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from macstate.core.chunks import Progress, map_chunks
@@ -13,9 +15,23 @@ from macstate.expression.dataset import Block, Chunk, Panel
 from macstate.expression.methods import LEAST_COHORT, Columns, Method, Sums
 from macstate.expression.methods.state import Calls, State
 from macstate.expression.pools import Pools
+from macstate.expression.source import Spool
 from macstate.expression.state.calls import NOT_MACROPHAGE
 
 _DECIMALS = 5
+
+
+@dataclass
+class _Step:
+    """What one block adds to a run."""
+
+    rows: np.ndarray
+    panel: Panel
+    calls: Calls | None = None
+    columns: Columns = field(default_factory=dict)
+    gathered: dict[Method, Sums] = field(default_factory=dict)
+    pooled: tuple = ()
+    narrowed: Callable[[], Block] | None = None
 
 
 @dataclass
@@ -45,61 +61,66 @@ class Run:
         }
         if self.pool is not None and self.state:
             self.pools = Pools(self.state.model.species, 2 * (int(self.pool.max()) + 1))
-        relative = [method for method in self.methods if method.relative]
-        sums: dict[Method, Sums] = {method: {} for method in relative}
-        passes = 1 + bool(relative)
-
-        def each(work: Callable[[Block], Any], number: int) -> Iterator[Any]:
-            report = progress and (lambda done, total: progress(number * total + done, passes * total))
-            for results in map_chunks(lambda chunk: list(map(work, chunk.blocks())), chunks, progress=report):
-                yield from results
-
+        sums: dict[Method, Sums] = {method: {} for method in self.methods if method.relative}
         # Our threads already fill the cores, and the matrices are small.
         with threadpool_limits(1, "blas"):
-            for rows, panel, calls, columns, gathered, pooled in each(self._first_pass, 0):
-                self.panels.add(panel)
-                if calls:
-                    self.store_calls(rows, calls)
-                self._store(rows, columns)
-                for method, parts in zip(relative, gathered, strict=True):
-                    for name, values in parts.items():
-                        sums[method][name] = np.add(
-                            values, sums[method].get(name, 0), out=sums[method].get(name)
-                        )
-                if self.pools:
-                    self.pools.add(*pooled)
-            for method in relative:
-                if (size := self.samples if method.on_everyone else int(self.cohort.sum())) >= LEAST_COHORT:
-                    method.finish(sums[method], size)
-                else:
-                    method.left_empty = (
-                        f"it is relative to the cohort, and {size} macrophage samples are too few to be one"
-                    )
-            if ready := [method for method in relative if not method.left_empty]:
-                for rows, columns in each(
-                    lambda block: (block.rows, _score(ready, block, self.cohort[block.rows])), 1
-                ):
-                    self._store(rows, columns)
+            kept = []
+            work = partial(self._first_pass, relative=list(sums), spool=Spool())
+            for steps in map_chunks(lambda chunk: list(map(work, chunk.blocks())), chunks, progress=progress):
+                for step in steps:
+                    self._absorb(step, sums)
+                    kept.append(step.narrowed)
+            self._second_pass(sums, kept)
         return self
 
-    def _first_pass(self, block: Block) -> tuple:
-        calls = self.state.call(block) if self.state else None
-        members, pooled = np.ones(len(block.rows), bool), None
-        if self.state and calls:
-            members = self.state.in_cohort(calls.columns)
+    def _first_pass(self, block: Block, relative: list[Method], spool: Spool) -> "_Step":
+        step, members = _Step(block.rows, block.panel), np.ones(len(block.rows), bool)
+        if self.state:
+            step.calls = self.state.call(block)
+            members = self.state.in_cohort(step.calls.columns)
             if self.pools and self.pool is not None:
-                pool, other = (
-                    self.pool[block.rows],
-                    calls.columns["state"] == self.state.names.index(NOT_MACROPHAGE),
-                )
-                pooled = self.pools.part(block, np.where(pool >= 0, 2 * pool + other, -1))
-        columns = _score([method for method in self.methods if not method.relative], block, members)
-        gathered = [
-            method.gather(block, members | method.on_everyone) for method in self.methods if method.relative
-        ]
-        return block.rows, block.panel, calls, columns, gathered, pooled
+                other = step.calls.columns["state"] == self.state.names.index(NOT_MACROPHAGE)
+                pool = self.pool[block.rows]
+                step.pooled = self.pools.part(block, np.where(pool >= 0, 2 * pool + other, -1))
+        step.columns = _score([method for method in self.methods if not method.relative], block, members)
+        if relative:
+            # Their few genes are put aside, so that the input is read only once.
+            block = block.narrow(np.concatenate([method.genes for method in relative]))
+            step.gathered = {
+                method: method.gather(block, members | method.on_everyone) for method in relative
+            }
+            values, empty = block.values, replace(block, values=block.values[:0])
+            get, shape = spool.put(values.data, values.indices, values.indptr), values.shape
+            step.narrowed = lambda: replace(empty, values=sparse.csr_array(tuple(get()), shape))
+        return step
 
-    def store_calls(self, rows: np.ndarray, calls: Calls) -> None:
+    def _absorb(self, step: "_Step", sums: dict[Method, Sums]) -> None:
+        self.panels.add(step.panel)
+        if step.calls:
+            self._store_calls(step.rows, step.calls)
+        self._store(step.rows, step.columns)
+        for method, parts in step.gathered.items():
+            for name, values in parts.items():
+                sums[method][name] = np.add(values, sums[method].get(name, 0), out=sums[method].get(name))
+        if self.pools:
+            self.pools.add(*step.pooled)
+
+    def _second_pass(self, sums: dict[Method, Sums], blocks: list[Any]) -> None:
+        for method, own in sums.items():
+            if (size := self.samples if method.on_everyone else int(self.cohort.sum())) >= LEAST_COHORT:
+                method.finish(own, size)
+            else:
+                method.left_empty = f"it is relative to the cohort, which needs {LEAST_COHORT} macrophage samples and has {size}"
+        if ready := [method for method in sums if not method.left_empty]:
+
+            def work(get: Callable[[], Block]) -> tuple[np.ndarray, Columns]:
+                block = get()
+                return block.rows, _score(ready, block, self.cohort[block.rows])
+
+            for rows, columns in map_chunks(work, blocks):
+                self._store(rows, columns)
+
+    def _store_calls(self, rows: np.ndarray, calls: Calls) -> None:
         for name, values in calls.columns.items():
             if name not in self.state_columns:
                 self.state_columns[name] = np.zeros(self.samples, values.dtype)

@@ -1,10 +1,12 @@
 """What every format is read into: samples, and matrices whose rows come a bounded chunk at a time."""
 
+import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -12,14 +14,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError
 from macstate.core.result import Check
 from macstate.expression.identifiers import Names
 
-CHUNK_BYTES = 32 << 20
+CHUNK_BYTES = 24 << 20
 _ENTRY_BYTES = 8  # A float32 value and an int32 column.
 _ROW_BYTES = 4096  # What the methods hold for a row, however empty it is.
-_SPOOL_BYTES = 128 << 20
+_SPOOL_BYTES = 16 << 20
 Span = tuple[int, int]
 
 
@@ -105,55 +108,77 @@ class DenseRows:
         return to_sparse(self.array[:, rows].T if self.transposed else self.array[rows])
 
 
-class SpooledRows:
-    """Rows of a matrix that is stored in some other order, regrouped through a temporary file.
+class Spool:
+    """Arrays put aside: in memory while they are few, then in a temporary file."""
 
-    Each piece is samples x genes in any sparse format, with the gene at which it starts.
-    """
-
-    def __init__(self, pieces: Iterable[tuple[Any, int]], samples: int, entries_per_sample: float) -> None:
-        self.spans = spans_by_bytes(np.arange(samples + 1) * entries_per_sample)
-        self.width = 0
+    def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-        self._stored: dict[Span, list[int]] = {span: [] for span in self.spans}
+
+    def put(self, *arrays: np.ndarray) -> Callable[[], list[np.ndarray]]:
+        """Returns the function that gets them back."""
+        try:
+            with self._lock:
+                offset = self._file.seek(0, os.SEEK_END)
+                for array in arrays:
+                    self._file.write(np.ascontiguousarray(array).data)
+        except OSError as error:
+            raise InputError(
+                f"No room for temporary data in {tempfile.gettempdir()} ({error}). "
+                "Point the TMPDIR variable at a larger disk."
+            ) from error
+        return partial(self._get, offset, [(array.shape, array.dtype) for array in arrays])
+
+    def _get(self, offset: int, layouts: list[tuple[Any, np.dtype]]) -> list[np.ndarray]:
+        arrays = [np.empty(*layout) for layout in layouts]
+        with self._lock:
+            self._file.seek(offset)
+            for array in arrays:
+                self._file.readinto(array.data)
+        return arrays
+
+
+class SpooledRows:
+    """Rows of a matrix that is stored in some other order, regrouped through a Spool.
+
+    Each piece is samples x genes in CSR form, with the gene at which it starts.
+    """
+
+    def __init__(
+        self, pieces: Iterable[tuple[sparse.csr_array, int]], samples: int, entries_per_sample: float
+    ) -> None:
+        self.spans = spans_by_bytes(np.arange(samples + 1) * entries_per_sample)
+        self.width = 0
+        self._stored: dict[Span, list[Callable[[], list[np.ndarray]]]] = {span: [] for span in self.spans}
+        spool = Spool()
         for piece, first_gene in pieces:
-            piece = piece.tocsr()
             self.width = max(self.width, first_gene + piece.shape[1])
+            data, indices = (
+                piece.data.astype(np.float32, copy=False),
+                piece.indices.astype(np.int32) + first_gene,
+            )
             for span in self.spans:
                 indptr = piece.indptr[span[0] : span[1] + 1]
                 if indptr[0] < indptr[-1]:
                     entries = slice(indptr[0], indptr[-1])
-                    indices = (piece.indices[entries] + first_gene).astype(np.int32)
-                    self._store(span, piece.data[entries].astype(np.float32), indices, np.diff(indptr))
-
-    def _store(self, span: Span, *arrays: np.ndarray) -> None:
-        self._stored[span].append(self._file.tell())
-        try:
-            for array in arrays:
-                np.save(self._file, array)
-        except OSError as error:
-            raise InputError(
-                f"No room for a temporary copy of the matrix in {tempfile.gettempdir()} ({error}). "
-                "Point the TMPDIR variable at a larger disk."
-            ) from error
+                    self._stored[span].append(spool.put(data[entries], indices[entries], indptr - indptr[0]))
 
     def read(self, span: Span) -> sparse.csr_array:
-        rows = np.arange(span[1] - span[0], dtype=np.int32)
-        parts = [(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(len(rows), int))]
-        with self._lock:
-            for offset in self._stored[span]:
-                self._file.seek(offset)
-                parts.append((np.load(self._file), np.load(self._file), np.load(self._file)))
-        data, columns = (np.concatenate([part[at] for part in parts]) for at in (0, 1))
-        row = np.concatenate([np.repeat(rows, part[2]) for part in parts])
-        return sparse.csr_array((data, (row, columns)), (len(rows), self.width))
+        shape = span[1] - span[0], self.width
+        pieces = [sparse.csr_array(tuple(get()), shape) for get in self._stored[span]]
+        if len(pieces) < 2:
+            return pieces[0] if pieces else sparse.csr_array(shape, dtype=np.float32)
+        # Stacked, then reordered so that each sample's pieces lie together and make one row.
+        joined = sparse.vstack(pieces, format="csr")[
+            np.arange(len(pieces) * shape[0]).reshape(len(pieces), -1).T.ravel()
+        ]
+        return sparse.csr_array((joined.data, joined.indices, joined.indptr[:: len(pieces)].copy()), shape)
 
 
 def by_column(columns: CompressedRows) -> SpooledRows:
     """The rows of a CSC matrix, given its columns."""
-    pieces = ((columns.read(span).T, span[0]) for span in columns.spans)
+    pieces = map_chunks(lambda span: (columns.read(span).T.tocsr(), span[0]), columns.spans, in_flight=2)
     return SpooledRows(pieces, columns.width, columns.indptr[-1] / max(columns.width, 1))
 
 

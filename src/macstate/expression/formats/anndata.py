@@ -121,8 +121,7 @@ def _frame(store: Any, place: str, wanted: re.Pattern[str] | None = None) -> pd.
 
 def _column(element: Any) -> Any:
     if hasattr(element, "dtype"):
-        values = element[:]
-        return values if values.dtype.kind in "biuf" else texts(values)
+        return element[:] if element.dtype.kind in "biuf" else texts(element)
     if "codes" in element:
         return pd.Categorical.from_codes(element["codes"][:], _column(element["categories"]))
     values, missing = _column(element["values"]), element["mask"][:]

@@ -44,6 +44,8 @@ def fast(array: Any) -> Any:
 
 def texts(array: Any) -> np.ndarray:
     """An HDF5, Zarr or NumPy array of bytes, text or numbers, as Python strings."""
+    if isinstance(array, h5py.Dataset) and h5py.check_string_dtype(array.dtype):
+        return array.astype("T")[:].astype(object)
     values = array[:].tolist()
     if values and isinstance(values[0], bytes):
         return np.array([value.decode(errors="replace") for value in values], object)

@@ -146,7 +146,7 @@ def _genes_down_side(table: Tabular, path: str, ids: dict[int, str], match: Gene
     used = [at for unit in zip(*kept, strict=True) for at in unit]
     labels: dict[str, list[str]] = {label: [] for label in ids.values()}
 
-    def pieces() -> Iterator[tuple[sparse.sparray, int]]:
+    def pieces() -> Iterator[tuple[sparse.csr_array, int]]:
         for block in table.blocks():
             texts = {label: np.array(block.text(at), object) for at, label in ids.items()}
             row_names = texts.get(match.column, next(iter(texts.values())))
@@ -155,7 +155,7 @@ def _genes_down_side(table: Tabular, path: str, ids: dict[int, str], match: Gene
             start = len(next(iter(labels.values())))
             for label, text in texts.items():
                 labels[label].extend(text[rows])
-            yield to_sparse(values[rows]).T, start
+            yield to_sparse(values.T if rows.all() else values.T[:, rows]), start
 
     stream = pieces()
     head = next(stream)

@@ -38,7 +38,7 @@ def read_market(path: Path) -> Source:
     names = ["gene", "cell", "value"] if len(features[0]) == height else ["cell", "gene", "value"]
     shape = len(barcodes), len(features[0])
 
-    def pieces() -> Iterator[tuple[sparse.coo_array, int]]:
+    def pieces() -> Iterator[tuple[sparse.csr_array, int]]:
         seen = 0
         with reading(path, ValueError), xopen(path, "rb", threads=0) as file:
             for batch in pa.csv.open_csv(
@@ -51,7 +51,7 @@ def read_market(path: Path) -> Source:
             ):
                 cell, gene, value = (batch[name].to_numpy() for name in ("cell", "gene", "value"))
                 seen += len(value)
-                yield sparse.coo_array((value, (cell - 1, gene - 1)), shape), 0
+                yield sparse.csr_array((value, (cell - 1, gene - 1)), shape), 0
             if seen != entries:
                 raise EOFError(f"it holds {seen:,} of its {entries:,} values")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from macstate.core.errors import listing
 from macstate.core.result import Check
-from macstate.expression import genes
 from macstate.expression.dataset import Block
+from macstate.expression.genes import symbols
 
 Columns = dict[str, np.ndarray]
 Sums = dict[str, np.ndarray]
@@ -25,6 +25,8 @@ class Method:
     columns: list[str]
     categories: ClassVar[dict[str, list[str]]] = {}
     """The columns that are codes into a list of names."""
+    genes: np.ndarray
+    """For a relative method: the only genes that its blocks need to hold."""
     on_everyone = False
     """Whether other cells, and empty ones, are scored too."""
 
@@ -52,7 +54,7 @@ class Method:
         """Record the worst coverage so far, by the genes' weight in each score, and say if it is enough."""
         share = min(float(weight[present].sum() / weight.sum()) for weight in weights)
         if share <= self.coverage.get("weight", 1):
-            missing = genes.symbols(self.species)[wanted[~present & (wanted >= 0)]]
+            missing = symbols(self.species)[wanted[~present & (wanted >= 0)]]
             self.coverage = {
                 "genes": int(present.sum()),
                 "of": len(present),

@@ -9,14 +9,14 @@ import pandas as pd
 from macstate.expression import genes
 from macstate.expression.dataset import Block, Panel
 from macstate.expression.methods import Columns, Method
-from macstate.expression.ranks import RankMap
+from macstate.expression.ranks import Features, RankMap
 from macstate.resources import RESOURCES
 
 _LEAST_RANKED = 300
 _RIDGE = 1.0
 
 
-def log_odds(values: np.ndarray, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+def log_odds(values: np.ndarray | Features, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
     """Samples x classes, from log2 values (samples x genes) and coefficients (genes x classes)."""
     return values @ coefficients + intercepts
 
@@ -102,7 +102,7 @@ class Macidr(Method):
         if (prepared := self._prepared(block.panel)) is None:
             return {}
         ranks, coefficients, intercepts = prepared
-        probabilities = softmax(log_odds(ranks(block.values).values, coefficients, intercepts))
+        probabilities = softmax(log_odds(ranks(block.values).features, coefficients, intercepts))
         return {"macidr_state": probabilities.argmax(axis=1), "macidr_probability": probabilities.max(axis=1)}
 
     def describe(self) -> str:

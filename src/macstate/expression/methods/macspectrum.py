@@ -61,13 +61,13 @@ class MacSpectrum(Method):
         own = genes.translate(genes.by_symbol(reference.index.to_numpy(), "mouse"), "mouse", species)
         # Mouse paralogues that share one human gene are added up, as their reads would be.
         merged = reference[_VECTORS].groupby(own).sum(min_count=1).drop(-1, errors="ignore")
-        self._genes, self._reference, self._axis = merged.index.to_numpy(), merged.to_numpy(), OPEN_AXIS
+        self.genes, self._reference, self._axis = merged.index.to_numpy(), merged.to_numpy(), OPEN_AXIS
 
     def _values(self, block: Block) -> sparse.csr_array:
-        return block.take_normalised(self._genes)
+        return block.take_normalised(self.genes)
 
     def _measured(self, panel: Panel) -> np.ndarray:
-        return panel.columns(self._genes) >= 0
+        return panel.columns(self.genes) >= 0
 
     def gather(self, block: Block, members: np.ndarray) -> Sums:
         return {
@@ -77,7 +77,7 @@ class MacSpectrum(Method):
 
     def finish(self, sums: Sums, cohort: int) -> None:
         present = sums["measured"] == cohort
-        self.cover(self._genes, present, np.nan_to_num(self._reference.T) ** 2)
+        self.cover(self.genes, present, np.nan_to_num(self._reference.T) ** 2)
         self._mean, self._reference = (
             sums["sums"] / cohort,
             np.where(present[:, None], self._reference, np.nan),
@@ -125,7 +125,7 @@ class OriginalMacSpectrum(MacSpectrum):
             .query("gene >= 0 and target >= 0")
             .drop_duplicates("gene")
         )
-        self._genes = self._first(self._pairs)
+        self.genes = self._pairs["gene"].to_numpy()
         self._chosen = cache(self._choose)
 
     def _first(self, pairs: pd.DataFrame) -> np.ndarray:
@@ -138,14 +138,14 @@ class OriginalMacSpectrum(MacSpectrum):
         return self._first(pairs[pairs["column"] >= 0].sort_values("column"))
 
     def _values(self, block: Block) -> sparse.csr_array:
-        return block.take(self._chosen(block.panel))
+        return block.take(self._chosen(block.panel)).astype(float)
 
     def _measured(self, panel: Panel) -> np.ndarray:
         return self._chosen(panel) >= 0
 
     def cover(self, wanted: np.ndarray, present: np.ndarray, weights: object) -> bool:
         # The authors score whatever genes there are, and here the aim is their numbers.
-        super().cover(wanted, present, weights)  # type: ignore[arg-type]
+        super().cover(self._first(self._pairs), present, weights)  # type: ignore[arg-type]
         self.left_empty = "" if self.coverage["weight"] > 0 else self.left_empty
         return not self.left_empty
 

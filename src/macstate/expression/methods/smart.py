@@ -71,25 +71,25 @@ class Smart(Method):
     def __init__(self, species: str) -> None:
         super().__init__(species)
         members = clusters(species)
-        self._genes = np.unique(np.concatenate(list(members.values())))
+        self.genes = np.unique(np.concatenate(list(members.values())))
         self._weights = np.column_stack(
             [
-                sum(weight * np.isin(self._genes, members[number]) for number, weight in own.items())
+                sum(weight * np.isin(self.genes, members[number]) for number, weight in own.items())
                 for own in CLUSTER_WEIGHTS.values()
             ]
         )
 
     def _log2(self, block: Block) -> sparse.csr_array:
-        values = block.take_normalised(self._genes)
+        values = block.take_normalised(self.genes)
         values.data = np.log2(1 + values.data)
         return values
 
     def gather(self, block: Block, members: np.ndarray) -> Sums:
         values = self._log2(block)[members]
-        size = len(self._genes)
+        size = len(self.genes)
         place = values.indices * _BINS + np.minimum(values.data * (_BINS / _TOP), _BINS - 1).astype(np.int32)
         return {
-            "measured": members.sum() * (block.panel.columns(self._genes) >= 0),
+            "measured": members.sum() * (block.panel.columns(self.genes) >= 0),
             "counts": np.bincount(place, minlength=size * _BINS).reshape(size, -1),
             "sums": np.bincount(place, values.data, size * _BINS).reshape(size, -1),
             "squares": np.bincount(values.indices, values.data**2, size),
@@ -97,7 +97,7 @@ class Smart(Method):
 
     def finish(self, sums: Sums, cohort: int) -> None:
         present = sums["measured"] == cohort
-        self.cover(self._genes, present, np.abs(self._weights.T))
+        self.cover(self.genes, present, np.abs(self._weights.T))
         sums["counts"][:, 0] += cohort - sums["counts"].sum(axis=1)
         mean = sums["sums"].sum(axis=1) / cohort
         variance = sums["squares"] / cohort - mean**2

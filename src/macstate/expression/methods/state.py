@@ -14,9 +14,10 @@ from macstate.expression.state.model import POLARITY, StateModel
 from macstate.expression.state.scorer import Scorer
 
 # Below these floors accuracy fails; `benchmarks/accuracy.py` measures where.
-LEAST_MARKERS, LEAST_GENES = 25, 400
+LEAST_MARKERS, LEAST_GENES = 20, 400
 LEAST_DETECTED, LEAST_DETECTED_SHARE = 25, 0.9
 _DECIMALS = 4
+_LEAST_TILT = 0.02
 
 
 class TooFewGenes(InputError):
@@ -66,10 +67,10 @@ class State:
 
     def call(self, block: Block) -> Calls:
         scorer, model = self.scorer(block.panel), self.model
-        features = scorer.ranks(block.values)
-        readings = scorer.read(features)
-        empty = (features.detected < LEAST_DETECTED) | bool(self.shortfall(block.panel))
-        shallow = empty | (features.detected < LEAST_DETECTED_SHARE * scorer.ranks.expected_detected[0])
+        ranked = scorer.ranks(block.values)
+        readings = scorer.read(ranked)
+        empty = (ranked.detected < LEAST_DETECTED) | bool(self.shortfall(block.panel))
+        shallow = empty | (ranked.detected < LEAST_DETECTED_SHARE * scorer.ranks.expected_detected[0])
         call, flags = calls.decide(model, readings, shallow)
         unscored = empty | (call == self.names.index(calls.NOT_MACROPHAGE))
 
@@ -83,12 +84,12 @@ class State:
         )
         columns |= {
             "baseline": np.where(unscored, -1, readings["origin"]).astype(np.int16),
-            "genes_detected": features.detected,
+            "genes_detected": ranked.detected,
             "flags": flags,
         }
-        contributions = scorer.contributions(features, np.where(unscored, -1, call), len(self.names))
+        contributions = scorer.contributions(ranked.levelled, np.where(unscored, -1, call), len(self.names))
         return Calls(
-            columns, contributions, readings["coordinates"].astype(np.float32), features.depth, scorer
+            columns, contributions, readings["coordinates"].astype(np.float32), ranked.features.depth, scorer
         )
 
     @property
@@ -188,5 +189,8 @@ def responses(
             if of_controls >= 0:
                 mixture = prototypes(block.scorer, int(depth), int(of_controls))
                 probabilities = mixture.by_state(mixture.posterior(coordinates[rows[at]].astype(float)))
-                response[rows[at]] = calls.best_state(state.model, probabilities)
+                # An induced gene's level depends little on its baseline, so the sample alone still says
+                # which state of the class it is.
+                alone = np.column_stack([columns[f"p_{name}"][rows[at]] for name in state.model.labels])
+                response[rows[at]] = calls.best_state(state.model, probabilities, alone + _LEAST_TILT)
     return pd.Categorical.from_codes(response, state.names)

@@ -26,11 +26,14 @@ def names(model: StateModel) -> list[str]:
     return [*model.labels, *NO_CALLS]
 
 
-def best_state(model: StateModel, probabilities: np.ndarray) -> np.ndarray:
-    """The likeliest state of the likeliest coarse class, or `uncertain` if no class is likely enough."""
+def best_state(model: StateModel, probabilities: np.ndarray, tilt: np.ndarray | float = 1.0) -> np.ndarray:
+    """The likeliest state of the likeliest coarse class, or `uncertain` if no class is likely enough.
+
+    `tilt` is further evidence, which only weighs in the choice within the class.
+    """
     family = pd.factorize(np.array([REST, *model.families]))[0]
     classes = probabilities @ (family[:, None] == np.unique(family))
-    state = np.where(family == classes.argmax(axis=1)[:, None], probabilities, -1).argmax(axis=1)
+    state = np.where(family == classes.argmax(axis=1)[:, None], probabilities * tilt, -1).argmax(axis=1)
     return np.where(classes.max(axis=1) < LEAST_PROBABILITY, names(model).index(UNCERTAIN), state)
 
 
@@ -39,7 +42,8 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
     code = {name: at for at, name in enumerate(names(model))}
     call = best_state(model, readings["probabilities"])
     second = (readings["surplus"] > _MIXED_SURPLUS) & (readings["surplus_in_sd"] > _MIXED_SDS)
-    second &= readings["activities"] > _MIXED_SURPLUS
+    strong = readings["activities"] > _MIXED_SURPLUS
+    second &= strong
     # Cells make their own type I interferon, so that alone does not unseat another state.
     even = (
         second & (readings["surplus"] > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
@@ -56,7 +60,7 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
     flags = {
         "low_depth": shallow,
         "ambiguous": ambiguous & judged,
-        "mixed": second.any(axis=1) & judged,
+        "mixed": second.any(axis=1) & (strong.sum(axis=1) > 1) & judged,
         "unexplained": unexplained & judged,
         "dendritic_markers": readings["like_dendritic"] & judged,
         "neutrophil_markers": readings["like_neutrophil"] & ~shallow,

@@ -67,8 +67,11 @@ def _moment_tables(depth: int) -> np.ndarray:
 
 
 @cache
-def _thinning_table() -> np.ndarray:
-    """Depths x features (in steps of 1/64): the feature expected after dropping counts down to COMMON."""
+def thinning_table() -> np.ndarray:
+    """Depths x features (in steps of 1/64): the feature expected after dropping counts down to COMMON.
+
+    Rows of depths that are not thinned are 0.
+    """
     table = np.zeros((BULK + 1, _THINNING_STEPS), np.float32)
     whole, left = np.unique(np.round(2 ** np.arange(-2, 12, 0.125)))[:, None], np.arange(61)
     scale = 1 + 4 * DEPTHS[COMMON] / 1e6
@@ -81,12 +84,6 @@ def _thinning_table() -> np.ndarray:
         # Large counts are as good as certain to shrink in proportion.
         table[depth] = np.where(counts * kept < 30, exact, np.log2(1 + counts * kept / scale))
     return table
-
-
-def thin(features: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """What features seen at depths between COMMON and POOLED would be, on average, at COMMON."""
-    steps = np.minimum(features * np.float32(64) + np.float32(0.5), _THINNING_STEPS - 1).astype(np.int32)
-    return _thinning_table().ravel().take(steps + depths * _THINNING_STEPS)
 
 
 def moments(level: np.ndarray, variance: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

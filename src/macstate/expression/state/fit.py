@@ -13,6 +13,7 @@ ORIGIN_PRIOR_WEIGHT = 1.0
 CULTURE_PRIOR_WEIGHT = 0.1
 NEW_ORIGIN_PRIOR_WEIGHT = 0.2
 NEW_ORIGIN_PRIOR = 0.15
+_LOADING_PRIOR_STUDIES, _LOADING_RIDGE, _LEAST_LOADING = 2.0, 30.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def contrasts_of(groups: Sequence[Group]) -> list[Contrast]:
 
 def fit(start: StateModel, groups: Sequence[Group], published: Sequence[Contrast] = ()) -> StateModel:
     """Update `start` by labelled groups, and by fold changes that come without their samples."""
-    model = _fit_effects(start, [*contrasts_of(groups), *published])
+    contrasts = [*contrasts_of(groups), *published]
+    model = _fit_effects(_fit_loadings(start, contrasts), contrasts)
     groups = [group for group in groups if group.weight == 1]
     model = _fit_baselines(model, [group for group in groups if group.origin in model.origins])
     for origin in dict.fromkeys(group.origin for group in groups if group.origin not in model.origins):
@@ -75,19 +77,39 @@ def _add_origin(model: StateModel, name: str, groups: Sequence[Group]) -> StateM
     )
 
 
+def _shape(model: StateModel, contrast: Contrast) -> tuple[int, np.ndarray, np.ndarray]:
+    """Doses and platforms differ in strength, so a study teaches its response's shape, and a weak one less.
+
+    Returns the state, the change over the markers at the model's own strength, and each marker's weight.
+    """
+    state, change = model.states.index(contrast.state), contrast.change[model.genes]
+    measured, change = np.isfinite(change), np.nan_to_num(change)
+    expected = model.effects[state] * measured
+    gain = np.clip(change @ expected / (expected @ expected), 0.3, 1.5) if expected.any() else 1.0
+    return state, change / gain, contrast.weight * min(gain, 1) ** 2 * measured
+
+
+def _fit_loadings(model: StateModel, contrasts: Sequence[Contrast]) -> StateModel:
+    """Whole modules move first: that takes few numbers, and reaches markers that no study measured."""
+    steps, evidence = (
+        np.zeros_like(model.loadings),
+        model.observed_studies.max(axis=1) + _LOADING_PRIOR_STUDIES,
+    )
+    for state, change, weight in (_shape(model, contrast) for contrast in contrasts):
+        sizes = model.sizes * model.responds[:, None] * (weight > 0)
+        inner = sizes @ sizes.T + _LOADING_RIDGE * np.eye(len(sizes))
+        steps[state] += weight.max() * np.linalg.solve(inner, sizes @ (change - model.effects[state]))
+        evidence[state] += weight.max()
+    steps /= evidence[:, None]
+    steps[np.abs(steps + model.loadings) < _LEAST_LOADING] = 0
+    return replace(model, loadings=model.loadings + steps, effects=model.effects + steps @ model.sizes)
+
+
 def _fit_effects(model: StateModel, contrasts: Sequence[Contrast]) -> StateModel:
     weight, total = np.zeros_like(model.effects), np.zeros_like(model.effects)
-    for contrast in contrasts:
-        state = model.states.index(contrast.state)
-        measured, change = (
-            np.isfinite(contrast.change[model.genes]),
-            np.nan_to_num(contrast.change[model.genes]),
-        )
-        # Doses and platforms differ in strength. Each study teaches the shape, and a weak one teaches less.
-        expected = model.effects[state] * measured
-        gain = np.clip(change @ expected / (expected @ expected), 0.3, 1.5) if expected.any() else 1.0
-        weight[state] += contrast.weight * min(gain, 1) ** 2 * measured
-        total[state] += contrast.weight * min(gain, 1) ** 2 * change / gain
+    for state, change, own in (_shape(model, contrast) for contrast in contrasts):
+        weight[state] += own
+        total[state] += own * change
     studies = model.observed_studies + weight
     observed = (np.nan_to_num(model.observed) * model.observed_studies + total) / np.where(
         studies > 0, studies, np.nan

@@ -17,7 +17,7 @@ _LEAST_MACROPHAGE_MARKERS, _LEAST_OTHER_MARKERS = 8, 4
 
 @cache
 def lineage_markers(species: str) -> dict[str, np.ndarray]:
-    """The three relatives first."""
+    """The three relatives first, and the long list of myeloid genes last."""
     table = prior_table("lineages", species)
     number = genes.by_symbol(table["gene"].to_numpy(), species)
     return {
@@ -39,36 +39,40 @@ class Lineages:
 
     def __init__(self, species: str, column_genes: np.ndarray) -> None:
         belongs = np.array([np.isin(column_genes, markers) for markers in lineage_markers(species).values()])
+        # A small panel falls back on the long list, whose genes are less specific.
+        if belongs[0].sum() < _LEAST_MACROPHAGE_MARKERS:
+            belongs[0] = belongs[-1]
+        belongs = belongs[:-1]
         counts = belongs.sum(axis=1)
         self._known = (
             counts >= np.r_[_LEAST_MACROPHAGE_MARKERS, np.full(len(counts) - 1, _LEAST_OTHER_MARKERS)]
         )
         self.can_tell = bool(self._known[0])
         self.weights = belongs / np.maximum(counts, 1)[:, None]
-        self._levels = np.where(belongs[0], genes.abundance(species)[column_genes], _MARKER_LEVEL)
-
-    def judge(self, means: np.ndarray, depth: int) -> Identity:
-        """From each sample's mean feature over each lineage's markers."""
-        floor = FLOOR if depth == BULK else 0
-        expected = (
-            self.weights @ moments(self._levels, np.full(len(self._levels), _MARKER_VARIANCE), depth)[0]
+        levels = np.where(belongs[0], genes.abundance(species)[column_genes], _MARKER_LEVEL)
+        self._expected = cache(
+            lambda depth: self.weights @ moments(levels, np.full(len(levels), _MARKER_VARIANCE), depth)[0]
         )
-        expected = np.where(self._known, expected, np.nan)
+
+    def judge(self, means: np.ndarray, depth: np.ndarray) -> Identity:
+        """From each sample's mean feature over each lineage's markers."""
+        floor = np.where(depth == BULK, FLOOR, 0)[:, None]
+        depths, which = np.unique(depth, return_inverse=True)
+        expected = np.where(self._known, [self._expected(own) for own in depths.tolist()], np.nan)[which]
         # About 1 in that lineage, and 0 elsewhere.
         scores = (means - floor) / (expected - floor)
         macrophage, (dendritic, neutrophil) = scores[:, 0], np.nan_to_num(scores[:, 1:3]).T
         second, first = np.sort(np.nan_to_num(scores[:, 3:]), axis=1)[:, -2:].T
         like_neutrophil = (neutrophil > 0.9) & (neutrophil > macrophage)
-        if depth < POOLED:
-            is_other, is_tissue = (
-                macrophage < 0.33 + 0.15 * np.minimum(first, 1.5),
-                np.zeros(len(means), bool),
-            )
-        else:
-            is_other = (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.45))
-            is_tissue = (macrophage < 0.42) | ((macrophage < 0.85) & (first > 0.6)) | (second > 0.7)
+        is_other = np.where(
+            depth < POOLED,
+            macrophage < 0.33 + 0.15 * np.minimum(first, 1.5),
+            (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.45)),
+        )
+        is_tissue = (macrophage < 0.42) | ((macrophage < 0.85) & (first > 0.6)) | (second > 0.7)
+        is_tissue &= depth >= POOLED
         is_other |= like_neutrophil & (neutrophil > 1.5 * macrophage)
-        content = (2 ** means[:, 0] - 2**floor) / (2 ** expected[0] - 2**floor)
+        content = ((2 ** means[:, :1] - 2**floor) / (2 ** expected[:, :1] - 2**floor))[:, 0]
         return Identity(
             is_other,
             is_tissue & ~is_other,

@@ -22,8 +22,8 @@ POLARITY = {"LPS": 1, "IFNg": 1, "IL4": -1, "IL10": -1, "dex": -1}
 # The SD, between experiments, of three things that come with a stimulus: the cells' own type I interferon,
 # their own IL-10, and the time since the stimulus.
 _COMPANIONS = {
-    "LPS_early": (0.25, 0.15, 0.15),
-    "LPS_late": (0.25, 0.3, 0.15),
+    "LPS_early": (0.28, 0.15, 0.15),
+    "LPS_late": (0.28, 0.3, 0.15),
     "LPS_IFNg": (0.25, 0.2, 0.3),
     "IFNg": (0.15, 0.1, 0),
     "IL4": (0, 0.12, 0),
@@ -83,6 +83,11 @@ class StateModel:
     @property
     def labels(self) -> list[str]:
         return [REST, *self.states]
+
+    @property
+    def responds(self) -> np.ndarray:
+        """Which modules are responses to a stimulus. The others, named n_*, are nuisances of origin."""
+        return np.array([not name.startswith("n_") for name in self.modules])
 
     @cached_property
     def genes(self) -> np.ndarray:

@@ -21,7 +21,7 @@ _CEILING = 14.5
 _DEGREES_OF_FREEDOM = 4
 _GENE_SPREAD, _MODULE_SPREAD, _STRENGTH_SPREAD = 0.3, 0.2, 0.15
 _LEAST_SD = 0.05
-_SHARED_WITH_CONTROLS = 0.9
+_SHARED_WITH_CONTROLS, _SHARED_WHEN_STIMULATED = 0.9, 0.5
 _NORMALISATION_KNOTS, _NORMALISATION_SD = np.array([1, 4, 7, 10]), 1.5
 
 
@@ -148,13 +148,18 @@ class Projection:
         module_sd: np.ndarray,
     ) -> np.ndarray:
         """For each response: the covariance of `weights` @ features."""
-        sloped = weights * slope[:, None]
-        shared = (sloped.reshape(-1, sloped.shape[2]) @ np.vstack([self._nuisance, self._modules]).T).reshape(
-            *sloped.shape[:2], -1
+        # Single precision is twice as fast, and these are variances known to two digits at best.
+        weights, slope, noise, response = (
+            part.astype(np.float32) for part in (weights, slope, noise, response)
         )
+        sloped = weights * slope[:, None]
+        shared = (
+            sloped.reshape(-1, sloped.shape[2])
+            @ np.vstack([self._nuisance, self._modules], dtype=np.float32).T
+        ).reshape(*sloped.shape[:2], -1)
         shared[:, :, len(self._nuisance) :] *= module_sd[:, None]
         shared = np.concatenate([shared, _STRENGTH_SPREAD * sloped @ response[:, :, None]], axis=2)
-        return shared @ shared.transpose(0, 2, 1) + (weights * noise[:, None]) @ weights.T
+        return (shared @ shared.transpose(0, 2, 1) + (weights * noise[:, None]) @ weights.T).astype(float)
 
     @cached_property
     def prototypes(self) -> Prototypes:
@@ -183,6 +188,7 @@ class Projection:
         covariances = self._covariances(weights, slope, noise, response, np.hypot(resting, spread))
         if self.depth >= POOLED:  # Bulk samples share most of their baseline's oddities; cells do not.
             shared = self._covariances(weights, slope, slope**2 * self._variance, 0 * response, resting)
+            shared[states > 0] *= _SHARED_WHEN_STIMULATED
             covariances -= (_SHARED_WITH_CONTROLS if self.depth == BULK else 0.6) * shared
         covariances += _LEAST_SD**2 * np.eye(len(weights))
         return Prototypes((mean - mean[0]) @ weights.T, covariances, priors, states)
@@ -190,10 +196,7 @@ class Projection:
     @cached_property
     def leftover(self) -> np.ndarray:
         """Weights for how much of each response module the fitted coordinates leave, in its SDs."""
-        modules = self._modules[: len(self.model.modules)][
-            [not name.startswith("n_") for name in self.model.modules]
-        ]
-        modules = modules * self._slope
+        modules = self._modules[np.flatnonzero(self.model.responds)] * self._slope
         whitened = self._whiten(modules)
         fitted = self.weights[: len(self._directions)]
         whitened -= whitened @ self._directions.T @ fitted

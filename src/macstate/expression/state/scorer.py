@@ -1,14 +1,13 @@
 """The state model applied to samples that measure one panel of genes."""
 
 import threading
-from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from macstate.expression.dataset import Panel
-from macstate.expression.ranks import Features, RankMap
+from macstate.expression.ranks import Features, Ranked, RankMap
 from macstate.expression.state.depth import POOLED
 from macstate.expression.state.identity import Lineages, lineage_markers
 from macstate.expression.state.model import StateModel
@@ -32,29 +31,31 @@ class Scorer:
     def stage(self, depth: int) -> "_Stage":
         return self._stages.get(depth) or self._stages.setdefault(depth, _Stage(self, depth))
 
-    def read(self, features: Features) -> Readings:
-        """Arrays with a row for each sample; see `_Stage.read`, and `activities`."""
+    def read(self, ranked: Ranked) -> Readings:
+        """Arrays with a row for each sample: those of `_Stage.read` and of `Identity`, and `activities`."""
+        features, levelled = ranked.features, ranked.levelled
         readings: Readings = {}
         for depth, rows in features.by_depth():
-            for name, values in self.stage(depth).read(features.values[rows]).items():
+            for name, values in self.stage(depth).read(features[rows]).items():
                 if name not in readings:
                     readings[name] = np.empty((len(features.depth), *values.shape[1:]), values.dtype)
                 readings[name][rows] = values
         readings["activities"] = np.empty((len(features.depth), len(self.model.stimuli)))
-        for depth, rows in features.levelled.by_depth():
+        for depth, rows in levelled.by_depth():
             weights, rest = self.stage(depth).activity
-            readings["activities"][rows] = features.levelled.values[rows] @ weights - rest @ weights
-        return readings
+            readings["activities"][rows] = levelled[rows] @ weights - rest @ weights
+        return readings | vars(self.lineages.judge(readings.pop("lineages"), features.depth))
 
-    def contributions(self, features: Features, groups: np.ndarray, count: int) -> np.ndarray:
+    def contributions(self, levelled: Features, groups: np.ndarray, count: int) -> np.ndarray:
         """Groups x markers x activities: each marker's share of the group's summed activities."""
-        levelled, markers = features.levelled, len(self.present)
+        markers = len(self.present)
         total = np.zeros((count, len(self.model.markers), len(self.model.stimuli)))
         for depth, rows in levelled.by_depth():
             rows = rows[groups[rows] >= 0]
             members = sparse.csr_array((np.ones(len(rows)), (groups[rows], rows)), (count, len(groups)))
             weights, rest = self.stage(depth).activity
-            change = (members @ levelled.values).toarray() - np.outer(members.sum(axis=1), rest)
+            change = (members @ levelled.excess).toarray() + (members @ levelled.floor)[:, None]
+            change -= np.outer(members.sum(axis=1), rest)
             total[:, self.present] += change[:, :markers, None] * weights[:markers]
         return total
 
@@ -96,24 +97,27 @@ class _Stage:
         sd = np.sqrt(((self._stimuli @ covariances) * self._stimuli).sum(axis=2))
         return np.ascontiguousarray(np.vstack([lineages, weights]).T), offsets, sd
 
-    def read(self, values: sparse.csr_array) -> Readings:
+    def read(self, features: Features) -> Readings:
         with self._lock:
             weights, offsets, sd = self._linear
         model, prototypes = self._scorer.model, self.projection.prototypes
         ends = np.cumsum([len(self._scorer.lineages.weights), len(self.projection.weights)])
-        lineages, coordinates, leftover = np.split(values @ weights - offsets, ends, axis=1)
+        lineages, coordinates, leftover = np.split(features @ weights - offsets, ends, axis=1)
         posterior = prototypes.posterior(coordinates)
         by_origin = posterior.reshape(len(model.origins), -1, len(coordinates))
         by_response, origins = by_origin.sum(axis=0), by_origin.sum(axis=1)
         best = origins.argmax(axis=0) * len(by_response) + by_response.argmax(axis=0)
         count = len(model.states)
-        return asdict(self._scorer.lineages.judge(lineages, self._depth)) | {
+        brought = np.vstack([np.zeros(len(self._stimuli)), self._stimuli.T])[prototypes.states[best]]
+        surplus = (coordinates - prototypes.centres[best])[:, :count] @ self._stimuli.T * (1 - brought)
+        return {
+            "lineages": lineages,
             "coordinates": coordinates[:, :count],
             "probabilities": prototypes.by_state(by_response),
             "origin": origins.argmax(axis=0),
             "margins": _MARGIN_IN_SD * sd[best],
-            # How far each activity lies above what the likeliest prototype expects, and in its SDs.
-            "surplus": (surplus := (coordinates - prototypes.centres[best])[:, :count] @ self._stimuli.T),
+            # How far each other stimulus lies above what the likeliest prototype expects.
+            "surplus": surplus,
             "surplus_in_sd": surplus / sd[best],
             "leftover": leftover.max(axis=1, initial=0),
         }

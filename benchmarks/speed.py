@@ -1,0 +1,150 @@
+"""Wall time and peak memory of whole processes, beside the peer in the same run.
+
+python benchmarks/speed.py SCRATCH_FOLDER [jobs | readers]... [--only TEXT]
+
+It prints the tables of docs/speed.md. The inputs take 20 GB, and are kept for the next run.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import psutil
+
+SCANPY = """
+import scanpy as sc, sys
+cells = sc.read_10x_mtx(sys.argv[1]) if sys.argv[1].endswith("tenx") else sc.read(sys.argv[1])
+cells = cells.T if sys.argv[1].endswith(".csv") else cells
+sc.pp.normalize_total(cells, target_sum=1e4)
+sc.pp.log1p(cells)
+sc.tl.score_genes(cells, cells.var_names[::100])
+"""
+PYTHON = "import macstate, sys; macstate.profile(sys.argv[1], methods='state')"
+STATE = ["--methods", "state", "--no-report"]
+JOBS = {
+    "100,000 cells, state only": ("cells.h5ad", STATE, SCANPY),
+    "the same from Python, nothing written": ("cells.h5ad", PYTHON, SCANPY),
+    "the same, gzipped": ("cells_gzip.h5ad", STATE, SCANPY),
+    "the same, CSC": ("cells_csc.h5ad", STATE, SCANPY),
+    "100,000 cells, four methods and report": ("cells.h5ad", [], SCANPY),
+    "20,000 cells, dense h5ad, state only": ("cells_dense.h5ad", STATE, SCANPY),
+    "20,000 cells, 10x folder, state only": ("tenx", STATE, SCANPY),
+    "5,000 cells, CSV, state only": ("cells.csv", STATE, SCANPY),
+    "1,000,000 cells, state only": ("million.h5ad", STATE, None),
+    "1,000,000 cells, four methods and report": ("million.h5ad", [], None),
+    "24 bulk samples, CSV, four methods and report": ("bulk.csv", [], SCANPY),
+    "24 bulk samples, Excel, four methods and report": ("bulk.xlsx", [], None),
+}
+# Each is timed from the path to every value in memory, after its imports.
+OURS = ("from macstate.expression.formats import open_input, rfiles; import zarr", """
+for source in open_input(path):
+    rows = next(iter(source.matrices.values()))().rows
+    list(map_chunks(rows.read, rows.spans))
+""")  # fmt: skip
+READERS = {
+    "Zarr, 100,000 cells": ("cells.zarr", "anndata.read_zarr", "import anndata", "anndata.read_zarr(path)"),
+    "loom, 5,000 cells": ("cells.loom", "anndata.io.read_loom", "import anndata, loompy", "anndata.io.read_loom(path)"),
+    "GCT, 240 samples": ("bulk.gct", "pandas.read_csv", "import pandas", "pandas.read_csv(path, sep='\\t', skiprows=2, index_col=0)"),
+    "GEO series matrix, 240 samples": ("series_matrix.txt", "pandas.read_csv", "import pandas", "pandas.read_csv(path, sep='\\t', comment='!', index_col=0)"),
+    "48 htseq-count files": ("per_sample", "pandas.read_csv and concat", "import pandas, glob", "pandas.concat([pandas.read_csv(f, sep='\\t', header=None, index_col=0) for f in glob.glob(path + '/*')], axis=1)"),
+    "rds, 240 samples": ("bulk.rds", "rdata.read_rds", "import rdata", "rdata.read_rds(path)"),
+    "Excel, 24 samples": ("bulk.xlsx", "pandas.read_excel", "import pandas, openpyxl", "pandas.read_excel(path, index_col=0)"),
+}  # fmt: skip
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+def measure(command, repeats=3, **environment):
+    """The best wall time of a few runs, and the peak resident memory in MB."""
+    times, peak = [], 0
+    for _ in range(repeats):
+        start = time.perf_counter()
+        process = psutil.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENVIRONMENT | environment
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        times.append(time.perf_counter() - start)
+        peak = max(peak, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+        if status:
+            raise RuntimeError(f"failed: {command}")
+    return min(times), peak
+
+
+def prepared(folder, name):
+    """In another process, since a child's peak memory starts at its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return str(pool.submit(_make, folder, name).result())
+
+
+def _make(folder, name):
+    from inputs import made
+
+    return made(folder, name)
+
+
+def jobs(folder, only):
+    print("| job | seconds | MB | scanpy, seconds | scanpy, MB | times faster |\n|---|---|---|---|---|---|")
+    command, peers = [sys.executable, "-m", "macstate"], {}
+    for title, (name, options, peer) in JOBS.items():
+        if only in title:
+            path = prepared(folder, name)
+            ours = (
+                [sys.executable, "-c", options, path]
+                if options == PYTHON
+                else [*command, "profile", path, "-o", str(folder / "out"), *options]
+            )
+            seconds, memory = measure(ours)
+            if peer and name not in peers:
+                peers[name] = measure([sys.executable, "-c", peer, path])
+            theirs = (
+                f"{peers[name][0]:.1f} | {peers[name][1]:,.0f} | {peers[name][0] / seconds:.1f}"
+                if peer
+                else " | |"
+            )
+            print(f"| {title} | {seconds:.2f} | {memory:,.0f} | {theirs} |", flush=True)
+    if not only:
+        with tempfile.TemporaryDirectory() as empty:
+            first = measure(
+                [*command, "profile", prepared(folder, "bulk.csv"), "-o", str(folder / "out")],
+                1,
+                NUMBA_CACHE_DIR=empty,
+            )
+        for title, (seconds, memory) in {
+            "the CSV, on the first run after installing": first,
+            "`--help`": measure([*command, "--help"]),
+        }.items():
+            print(f"| {title} | {seconds:.2f} | {memory:,.0f} | | | |")
+
+
+def readers(folder, only):
+    def seconds(setup, statement, path):
+        code = f"import timeit; from macstate.core.chunks import map_chunks; {setup}; path = {path!r}\n"
+        code += f"print(min(timeit.repeat({statement!r}, number=1, repeat=3, globals=globals())))"
+        return float(
+            subprocess.run(
+                [sys.executable, "-W", "ignore", "-c", code], capture_output=True, check=True, env=ENVIRONMENT
+            ).stdout
+        )
+
+    print("| format | seconds | usual reader | its seconds |\n|---|---|---|---|")
+    for title, (name, peer, *code) in READERS.items():
+        if only in title:
+            path = prepared(folder, name)
+            print(
+                f"| {title} | {seconds(*OURS, path):.2f} | `{peer}` | {seconds(*code, path):.2f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tables", nargs="*", default=["jobs", "readers"])
+    parser.add_argument("--only", default="")
+    arguments = parser.parse_args()
+    for table in arguments.tables:
+        {"jobs": jobs, "readers": readers}[table](arguments.folder, arguments.only)

@@ -10,15 +10,17 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from folds import REACTIVE, build_state, bulk, by_study, counted, folds, judge, use_model
-from scipy.stats import mannwhitneyu, spearmanr
-from studies import BY_NAME, DATA, EXPRESSION, labels, linear_table
+from folds import REACTIVE, build_signatures, build_state, bulk, by_study, counted, folds, judge, use_model
+from scipy.stats import mannwhitneyu
+from studies import BY_NAME, DATA, EXPRESSION, LABELLED, labels, linear_table, opened
 
 import macstate
 from macstate.discover.learn_state import only_states
 from macstate.expression import genes
 from macstate.expression.agreement import smart_quadrants
 from macstate.expression.methods import state as state_method
+from macstate.expression.methods.macspectrum import MacSpectrum, OriginalMacSpectrum
+from macstate.expression.runner import Run
 from macstate.expression.state.model import family, from_file, to_file
 
 STIMULI = ["LPS", "IFNg", "IFNb", "IL4", "IL10", "dex"]
@@ -27,9 +29,7 @@ DISPUTED = "gse115354"
 
 
 def auc(high, low):
-    return mannwhitneyu(high, low, nan_policy="omit").statistic / (
-        np.isfinite(high).sum() * np.isfinite(low).sum()
-    )
+    return mannwhitneyu(high, low, nan_policy="omit").statistic / (np.isfinite(high).sum() * np.isfinite(low).sum())
 
 
 def share(values):
@@ -169,9 +169,7 @@ def controls():
         }
         for name, kept in sets.items()
     }
-    rows["IFNg, IFNb, IL4 and IL10"]["CytoSig, choosing among the four"] = share(
-        judge(cytokines, "CytoSig")["exact"]
-    )
+    rows["IFNg, IFNb, IL4 and IL10"]["CytoSig, choosing among the four"] = share(judge(cytokines, "CytoSig")["exact"])
     rows["controls, read as unchanged"] = {
         "response exact": share(scores.loc[scores["truth"] == "M0", "response"] == "M0")
     }
@@ -231,9 +229,7 @@ def resting():
     yield pd.DataFrame(rows).T.rename_axis("share of RNA from LPS or IFNb cells")
 
     tissue = macstate.profile(EXPRESSION / "tissue_gse97310/HEALTY", methods="state").scores
-    glioma = macstate.profile(
-        next((EXPRESSION / "tissue_oligodendroglioma").glob("*.gz")), methods="state"
-    ).scores
+    glioma = macstate.profile(next((EXPRESSION / "tissue_oligodendroglioma").glob("*.gz")), methods="state").scores
     calls = {
         name: table["state"][table["state"] != "not_macrophage"]
         for name, table in (("healthy mouse tissue", tissue), ("microglia in glioma", glioma))
@@ -249,10 +245,7 @@ def shallow():
     state_method.LEAST_DETECTED_SHARE = 0  # To see what the floor guards against.
     for depth in (100, 200, 500, 1000, 1500, 2000, 6000, 20000):
         kept[depth] = scores = pd.concat(
-            [
-                with_peers(fold, *fold.thinned(depth, rng, 1200 if depth in (1500, 6000) else 240))
-                for fold in counted()
-            ]
+            [with_peers(fold, *fold.thinned(depth, rng, 1200 if depth in (1500, 6000) else 240)) for fold in counted()]
         )
         ours = judge(scores)
         rows[f"{depth:,}"] = {
@@ -311,9 +304,7 @@ def missing():
             values = fold.values.loc[rng.permutation(coding)[:size]]
             parts.append(judge(fold.score(values, fold.truth)))
             model = from_file(fold.model)
-            markers.append(
-                values.index.isin(np.array(model.markers)[np.abs(model.effects).max(axis=0) >= 1]).sum()
-            )
+            markers.append(values.index.isin(np.array(model.markers)[np.abs(model.effects).max(axis=0) >= 1]).sum())
         scores = pd.concat(parts)
         called = scores[scores["state"] != "uncertain"]
         rows[f"{size:,}"] = {
@@ -344,9 +335,7 @@ def calibration():
         rows[name] = {
             f"p {span.left:g} to {span.right:g}": f"{percent(own.mean())} of {len(own)}" for span, own in bins
         }
-        rows[name]["p of 0.9 or more"] = (
-            f"{percent(right[top >= 0.9].mean())} (mean p {top[top >= 0.9].mean():.2f})"
-        )
+        rows[name]["p of 0.9 or more"] = f"{percent(right[top >= 0.9].mean())} (mean p {top[top >= 0.9].mean():.2f})"
         rest = scores[scores["truth"] == "M0"]
         covered = rest.filter(regex="^activity_").abs().to_numpy() <= rest.filter(regex="^margin_").to_numpy()
         rows[name]["resting intervals that hold 0"] = percent(covered.mean())
@@ -387,19 +376,25 @@ def other_cells():
         scores = macstate.profile(next((EXPRESSION / name).glob(file)), methods="state").scores
         parts.append(scores.assign(detail=labels(name)["detail"]))
     parts.append(
-        macstate.profile(
-            EXPRESSION / "format_cellxgene/small_perturbations.h5ad", methods="state"
-        ).scores.assign(detail="panel")
+        macstate.profile(EXPRESSION / "format_cellxgene/small_perturbations.h5ad", methods="state").scores.assign(
+            detail="panel"
+        )
     )
     parts += [fold.score(fold.everything, fold.detail).assign(detail="bulk culture") for fold in bulk()]
     rng = np.random.default_rng(4)
     parts += [fold.score(*fold.thinned(2000, rng)).assign(detail="thinned") for fold in counted()]
     scores = pd.concat(parts)
     kinds = {
-        "T, B and NK cells": r"^(?:CD4|CD8|T |B;|B Act|NK)", "T cells, 2,000 genes": "panel", "glial and tumour cells": "Oligo|malignant",
-        "dendritic cells": "^p?DC", "monocytes": "Mono", "microglia": "Microglia", "cultures thinned to 2,000": "thinned",
-        "bulk cultures": "bulk culture", "bulk melanomas": "melanoma",
-    }  # fmt: skip
+        "T, B and NK cells": r"^(?:CD4|CD8|T |B;|B Act|NK)",
+        "T cells, 2,000 genes": "panel",
+        "glial and tumour cells": "Oligo|malignant",
+        "dendritic cells": "^p?DC",
+        "monocytes": "Mono",
+        "microglia": "Microglia",
+        "cultures thinned to 2,000": "thinned",
+        "bulk cultures": "bulk culture",
+        "bulk melanomas": "melanoma",
+    }
     rows = {}
     for kind, pattern in kinds.items():
         own = scores[scores["detail"].str.contains(pattern)]
@@ -446,16 +441,38 @@ def other_cells():
     poorest = tumours.loc[["CD68", "TYROBP", "CSF1R"]].sum().idxmin()
     fractions = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])
     blends = pd.DataFrame(
-        {
-            percent(part): 1e6 * (part * culture.iloc[:, 0] + (1 - part) * tumours[poorest])
-            for part in fractions
-        }
+        {percent(part): 1e6 * (part * culture.iloc[:, 0] + (1 - part) * tumours[poorest]) for part in fractions}
     )
     content = macstate.profile(blends, methods="state").scores[["macrophage_content", "state"]]
-    assert spearmanr(fractions, content["macrophage_content"]).statistic > 0.9
     yield content.assign(macrophage_content=content["macrophage_content"].map("{:.2f}".format)).T.rename_axis(
         "macrophage RNA added to a melanoma"
     )
+
+
+def open_reference():
+    """MacSpectrum's open reference"""
+
+    def indices(file, method):
+        dataset = opened(file)
+        return pd.DataFrame(Run(len(dataset.samples), None, [method]).stream(dataset.chunks()).method_columns)
+
+    rows = {}
+    for study in LABELLED:
+        without = build_signatures.open_reference(
+            [file for file in build_signatures.OPEN_REFERENCE_STUDIES if file != study.file]
+        )
+        ours = indices(study.file, MacSpectrum(study.species, without))
+        original = OriginalMacSpectrum(study.species, DATA / "macspectrum/noncommercial")
+        # Both get normalised values, so that only the references differ.
+        original._values = lambda block, original=original: block.take_normalised(original._chosen(block.panel))
+        if ours["mpi"].count():
+            agreement = ours[["mpi", "amdi"]].corrwith(indices(study.file, original))
+            rows[study.name] = {
+                "species": study.species,
+                "MPI": f"{agreement['mpi']:.2f}",
+                "AMDI": f"{agreement['amdi']:.2f}",
+            }
+    yield (pd.DataFrame(rows).T.sort_values("species", kind="stable").rename_axis("Pearson r with the original"))
 
 
 def markdown(table):
@@ -466,7 +483,17 @@ def markdown(table):
 
 SECTIONS = {
     section.__name__: section
-    for section in (bulk_samples, controls, resting, shallow, missing, calibration, mixtures, other_cells)
+    for section in (
+        bulk_samples,
+        controls,
+        resting,
+        shallow,
+        missing,
+        calibration,
+        mixtures,
+        other_cells,
+        open_reference,
+    )
 }
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
 
+import build_signatures  # noqa: F401 (for accuracy.py, which has no path to tools/ of its own)
 import build_state
 from studies import LABELLED, labels, linear_table
 
@@ -58,9 +59,7 @@ class Fold:
         shares = np.repeat((self.values / self.values.sum()).to_numpy(), repeats, axis=1)
         depth *= 0.5 if len(shares) < 8000 else 1
         counts = rng.poisson(depth * shares * rng.gamma(2, 0.5, shares.shape))
-        return pd.DataFrame(counts, self.values.index).add_prefix("cell_"), np.repeat(
-            self.truth.to_numpy(), repeats
-        )
+        return pd.DataFrame(counts, self.values.index).add_prefix("cell_"), np.repeat(self.truth.to_numpy(), repeats)
 
 
 @cache

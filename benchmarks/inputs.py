@@ -42,14 +42,10 @@ def cells(count):
         [f"cell_{at:012}-1" for at in number],
     )
     values = (
-        matrix[number % _DISTINCT_CELLS]
-        if count <= 200_000
-        else sparse.csr_matrix((count, GENES), dtype=np.float32)
+        matrix[number % _DISTINCT_CELLS] if count <= 200_000 else sparse.csr_matrix((count, GENES), dtype=np.float32)
     )
     embedding = (
-        np.random.default_rng(0)
-        .normal(3 * (number % 500 % len(STATES))[:, None] ** [1, 0.5])
-        .astype(np.float32)
+        np.random.default_rng(0).normal(3 * (number % 500 % len(STATES))[:, None] ** [1, 0.5]).astype(np.float32)
     )
     return anndata.AnnData(values, obs, pd.DataFrame(index=names), obsm={"X_umap": embedding})
 

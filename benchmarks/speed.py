@@ -49,12 +49,32 @@ for source in open_input(path):
 READERS = {
     "Zarr, 100,000 cells": ("cells.zarr", "anndata.read_zarr", "import anndata", "anndata.read_zarr(path)"),
     "loom, 5,000 cells": ("cells.loom", "anndata.io.read_loom", "import anndata, loompy", "anndata.io.read_loom(path)"),
-    "GCT, 240 samples": ("bulk.gct", "pandas.read_csv", "import pandas", "pandas.read_csv(path, sep='\\t', skiprows=2, index_col=0)"),
-    "GEO series matrix, 240 samples": ("series_matrix.txt", "pandas.read_csv", "import pandas", "pandas.read_csv(path, sep='\\t', comment='!', index_col=0)"),
-    "48 htseq-count files": ("per_sample", "pandas.read_csv and concat", "import pandas, glob", "pandas.concat([pandas.read_csv(f, sep='\\t', header=None, index_col=0) for f in glob.glob(path + '/*')], axis=1)"),
+    "GCT, 240 samples": (
+        "bulk.gct",
+        "pandas.read_csv",
+        "import pandas",
+        "pandas.read_csv(path, sep='\\t', skiprows=2, index_col=0)",
+    ),
+    "GEO series matrix, 240 samples": (
+        "series_matrix.txt",
+        "pandas.read_csv",
+        "import pandas",
+        "pandas.read_csv(path, sep='\\t', comment='!', index_col=0)",
+    ),
+    "48 htseq-count files": (
+        "per_sample",
+        "pandas.read_csv and concat",
+        "import pandas, glob",
+        "pandas.concat([pandas.read_table(f, header=None, index_col=0) for f in glob.glob(path + '/*')], axis=1)",
+    ),
     "rds, 240 samples": ("bulk.rds", "rdata.read_rds", "import rdata", "rdata.read_rds(path)"),
-    "Excel, 24 samples": ("bulk.xlsx", "pandas.read_excel", "import pandas, openpyxl", "pandas.read_excel(path, index_col=0)"),
-}  # fmt: skip
+    "Excel, 24 samples": (
+        "bulk.xlsx",
+        "pandas.read_excel",
+        "import pandas, openpyxl",
+        "pandas.read_excel(path, index_col=0)",
+    ),
+}
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -101,9 +121,7 @@ def jobs(folder, only):
             if peer and name not in peers:
                 peers[name] = measure([sys.executable, "-c", peer, path])
             theirs = (
-                f"{peers[name][0]:.1f} | {peers[name][1]:,.0f} | {peers[name][0] / seconds:.1f}"
-                if peer
-                else " | |"
+                f"{peers[name][0]:.1f} | {peers[name][1]:,.0f} | {peers[name][0] / seconds:.1f}" if peer else " | |"
             )
             print(f"| {title} | {seconds:.2f} | {memory:,.0f} | {theirs} |", flush=True)
     if not only:

@@ -27,9 +27,7 @@ SOURCES = {
     },
 }
 # Their level follows the protocol more than the cell: ribosomal, mitochondrial, histone and haemoglobin genes.
-TECHNICAL = re.compile(
-    r"(?i)^(RP[LS]\d+[ALXY]?\d?|RPLP\d|RPSA|MT-.*|H[1234](-\d+|[ABCF]\w*)|HB[ABDEGMQZ](\d|-.*)?)$"
-)
+TECHNICAL = re.compile(r"(?i)^(RP[LS]\d+[ALXY]?\d?|RPLP\d|RPSA|MT-.*|H[1234](-\d+|[ABCF]\w*)|HB[ABDEGMQZ](\d|-.*)?)$")
 
 
 def build(species):

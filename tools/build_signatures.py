@@ -34,23 +34,15 @@ def smart():
     table = pd.read_csv(DATA / "smart/signatures/clusters.tsv", sep="\t").query("cluster in (13, 14, 3)")
     by_entrez = pd.Series(current(table["entrez_id"].fillna(0).astype(int), "human"), table.index)
     gene = by_entrez.fillna(pd.Series(current(table["symbol"], "human"), table.index))
-    return pd.DataFrame({"cluster": table["cluster"], "published": table["symbol"], "gene": gene}).set_index(
-        "cluster"
-    )
+    return pd.DataFrame({"cluster": table["cluster"], "published": table["symbol"], "gene": gene}).set_index("cluster")
 
 
 def macidr():
     table = pd.read_csv(DATA / "macidr/coefficients.csv", float_precision="round_trip")
     table["gene"] = current(table["entrez"], "human")
     wide = table.pivot(index="gene", columns="class", values="log_odds_ratio")
-    intercepts = pd.read_csv(
-        DATA / "macidr/intercepts.csv", index_col="class", float_precision="round_trip"
-    ).T
-    return (
-        pd.concat([intercepts.set_axis(["(intercept)"]), wide])
-        .rename(columns=MACIDR_STATES)
-        .rename_axis("gene")
-    )
+    intercepts = pd.read_csv(DATA / "macidr/intercepts.csv", index_col="class", float_precision="round_trip").T
+    return pd.concat([intercepts.set_axis(["(intercept)"]), wide]).rename(columns=MACIDR_STATES).rename_axis("gene")
 
 
 def macidr_background(samples=slice(None)):
@@ -89,9 +81,7 @@ def open_reference(files=tuple(OPEN_REFERENCE_STUDIES)):
         means.append((1e6 * table / table.sum()).T.groupby(kind).mean().T)
     mean = pd.concat(means).groupby(level=0).mean()
     centred = mean.sub(mean.mean(axis=1), axis=0)
-    members = {
-        name: centred.index.intersection(group["gene"].dropna()) for name, group in lists.groupby("set")
-    }
+    members = {name: centred.index.intersection(group["gene"].dropna()) for name, group in lists.groupby("set")}
     vectors = [centred.loc[members["AMDSG"], ["m0"]], centred.loc[members["PSG"], ["m1", "m2"]]]
     return pd.concat(vectors, axis=1).sort_index().round(1).rename_axis("gene")
 

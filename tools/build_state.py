@@ -46,9 +46,7 @@ PUBLISHED = {
 
 def groups_of(study, use=slice(None)):
     dataset = opened(study.file)
-    table = (
-        labels(study.name).loc[dataset.samples].assign(origin=ORIGINS.get(study.name, "culture"), weight=1.0)
-    )
+    table = labels(study.name).loc[dataset.samples].assign(origin=ORIGINS.get(study.name, "culture"), weight=1.0)
     table["state"] = table["state"].where(table["state"] != "other")
     for pattern, state, weight in RELABELLED.get(study.name, []):
         table.loc[table["detail"].str.contains(pattern), ["state", "weight"]] = state, weight

@@ -28,9 +28,7 @@ def expression_shares(states: Sequence[str], species: str = "human", seed: int =
     return pd.DataFrame(cpm.T / cpm.sum(axis=1), pd.Index(genes.symbols(species)[ranked], name="gene"))
 
 
-def bulk_counts(
-    states: Sequence[str], species: str = "human", reads: float = 2e7, seed: int = 0
-) -> pd.DataFrame:
+def bulk_counts(states: Sequence[str], species: str = "human", reads: float = 2e7, seed: int = 0) -> pd.DataFrame:
     """Genes x samples, named by their state and a number."""
     shares = expression_shares(states, species, seed)
     numbers = pd.Series(states).groupby(list(states)).cumcount() + 1

@@ -44,9 +44,7 @@ class _Commands(click.Group):
             raise _Refusal(_printable(str(error))) from error
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(macstate.__version__, prog_name="macstate")
 def commands() -> None:
     """What state are these macrophages in? Start with: macstate profile FILE -o out"""

@@ -34,6 +34,9 @@ def map_chunks(
     """
     threads = min(os.cpu_count() or 1, MOST_THREADS)
     in_flight = in_flight or 2 * threads
+    if len(tasks) == 1 and not (executor or progress or checkpoints):
+        yield work(tasks[0])  # Not worth a thread.
+        return
     with ExitStack() as stack:
         pool = executor or stack.enter_context(ThreadPoolExecutor(threads))
         pending: deque[Future[Output]] = deque()

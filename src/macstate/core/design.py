@@ -2,10 +2,11 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from macstate.core.errors import InputError, choose, listing, nearest
 from macstate.core.result import Check
 from macstate.core.tables import read_frame
 
-Sheet = str | os.PathLike[str] | pd.DataFrame
+Sheet: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Conditions = str | Sequence[str] | Mapping[str, Any]
 _ROLES = ("group", "within", "replicate", "pair")
 _VALUES = ("control", "reference")
@@ -39,8 +40,7 @@ class Design:
     @classmethod
     def build(cls, own: pd.DataFrame, samples: Sheet | None = None, **roles: str | None) -> "Design":
         """Join a sheet to the data's `own` columns, by its index or by any of those columns."""
-        columns, checks = (own, []) if samples is None else _join(own, samples)
-        design = cls(columns, checks=checks)
+        design = cls(own) if samples is None else _join(own, samples)
         named = {role: design.column(name) for role in _ROLES if (name := roles.get(role)) is not None}
         values = {role: str(value) for role in _VALUES if (value := roles.get(role)) is not None}
         if values and "group" not in named:
@@ -82,10 +82,7 @@ class Design:
         if isinstance(conditions, Mapping):
             wanted = [(name, np.atleast_1d(values).tolist()) for name, values in conditions.items()]
         else:
-            wanted = [
-                self._parse(text)
-                for text in ([conditions] if isinstance(conditions, str) else conditions or ())
-            ]
+            wanted = [self._parse(text) for text in ([conditions] if isinstance(conditions, str) else conditions or ())]
         for name, values in wanted:
             keep &= self.labels(name).isin([self.level(name, _text(value)) for value in values])
         if not keep.any():
@@ -106,9 +103,7 @@ class Design:
 
     def _column_holding(self, value: str) -> str:
         holders = [
-            name
-            for name in self.columns
-            if value.strip().casefold() in map(str.casefold, self.labels(name).categories)
+            name for name in self.columns if value.strip().casefold() in map(str.casefold, self.labels(name).categories)
         ]
         if len(holders) != 1:
             raise InputError(
@@ -119,12 +114,15 @@ class Design:
 
 
 def _text(value: object) -> str:
+    if not isinstance(value, str) and pd.isna(value):
+        return ""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
 
 
 def _loose(name: str) -> str:
     """A name without what typing and R change: case, punctuation, and an X before a digit."""
-    return re.sub(r"[^\w+]+|_+", "_", re.sub(r"^x(?=\d)", "", name.casefold())).strip("_")
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[^\w+]+|_+", "_", re.sub(r"^x(?=\d)", "", name)).strip("_")
 
 
 def _match(names: list[str], keys: list[str]) -> np.ndarray:
@@ -140,7 +138,7 @@ def _match(names: list[str], keys: list[str]) -> np.ndarray:
     return rows
 
 
-def _join(own: pd.DataFrame, samples: Sheet) -> tuple[pd.DataFrame, list[Check]]:
+def _join(own: pd.DataFrame, samples: Sheet) -> Design:
     if isinstance(samples, pd.DataFrame):
         source, sheet = "The sample sheet", samples.rename(columns=str)
         if not isinstance(sheet.index, pd.RangeIndex):
@@ -148,7 +146,7 @@ def _join(own: pd.DataFrame, samples: Sheet) -> tuple[pd.DataFrame, list[Check]]
     else:
         source, sheet = str(samples), read_frame(Path(samples))
     sheet = sheet.drop_duplicates().reset_index(drop=True)
-    texts = {name: [_text(value) for value in sheet[name].astype(object).fillna("")] for name in sheet}
+    texts = {name: list(map(_text, sheet[name])) for name in sheet}
     # Of keys that match equally, the one with fewest repeats is the sheet's own.
     texts = dict(sorted(texts.items(), key=lambda item: -len(set(item[1]))))
 
@@ -184,4 +182,4 @@ def _join(own: pd.DataFrame, samples: Sheet) -> tuple[pd.DataFrame, list[Check]]
         message = f"{source} has no row for {len(missing):,} of {len(names):,} names: {', '.join(hints)}."
         checks.append(Check("Sample sheet", "warn", f"{message} They are in no group."))
     joined = sheet.reindex(rows[codes]).set_axis(own.index)
-    return pd.concat([own.drop(columns=sheet.columns, errors="ignore"), joined], axis=1), checks
+    return Design(pd.concat([own.drop(columns=sheet.columns, errors="ignore"), joined], axis=1), checks=checks)

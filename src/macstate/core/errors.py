@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -54,6 +55,7 @@ def reading(source: object, *also: type[Exception]) -> Iterator[None]:
     """Turn the ways in which a damaged file fails to be read into an InputError."""
     from isal.isal_zlib import error as inflate_error
 
+    damage: tuple[Any, ...] = (OSError, EOFError, zlib.error, inflate_error, *also)
     try:
         yield
     except InputError:
@@ -62,7 +64,7 @@ def reading(source: object, *also: type[Exception]) -> Iterator[None]:
         raise InputError(f"{source}: no such file. Check the path.") from error
     except PermissionError as error:
         raise InputError(f"{source}: you have no permission to read it.") from error
-    except (OSError, EOFError, zlib.error, inflate_error, *also) as error:
+    except damage as error:
         raise InputError(
             f"{source} cannot be read: it is truncated or damaged ({error}). Copy or export it again."
         ) from error

@@ -22,8 +22,9 @@ Columns = list[pa.Array]
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 COMMENT = ("#", "!", "^")
-BLOCK_BYTES = 32 << 20
+BLOCK_BYTES = 16 << 20
 HEAD_ROWS = 200
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_BYTES = 4 << 20
 
 
@@ -50,10 +51,9 @@ def open_grids(path: Path) -> list[Grid]:
     with reading(path, calamine.CalamineError), path.open("rb") as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
         return [
-            RowGrid(sheet.name, book.get_sheet_by_name(sheet.name).to_python())
+            RowGrid(sheet.name, book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python())
             for sheet in book.sheets_metadata
-            if sheet.visible == calamine.SheetVisibleEnum.Visible
-            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
 
 
@@ -115,8 +115,10 @@ class TextGrid:
         try:
             table = pa.csv.read_csv(
                 pa.py_buffer(data),
-                pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
-                pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pa.csv.ReadOptions(column_names=names, block_size=max(len(data) // 2 + 1, _HEAD_BYTES)),
+                pa.csv.ParseOptions(
+                    delimiter=self._separator, newlines_in_values=True, invalid_row_handler=_skip_notes
+                ),
                 pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
             return [column.combine_chunks() for column in table.columns] if len(table) else []
@@ -143,9 +145,8 @@ def _encoding(path: Path) -> str:
         sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
     if not sample.strip():
         raise InputError(f"{path} is empty.")
-    decoded = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
+    decoded = min(readings, key=lambda text: _ENCODINGS.index(text.encoding), default=None)
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
     return decoded.encoding.replace("utf_8", "utf_8_sig")
@@ -154,6 +155,10 @@ def _encoding(path: Path) -> str:
 def read_lines(path: Path) -> list[str]:
     with reading(path), xopen(path, "rt", encoding=_encoding(path), threads=0) as file:
         return file.read().splitlines()
+
+
+def _skip_notes(row: pa.csv.InvalidRow) -> str:
+    return "skip" if row.actual_columns == 1 or row.text.startswith(COMMENT) else "error"
 
 
 def _head_lines(file: IO[str]) -> list[str]:
@@ -180,8 +185,7 @@ def _separator(lines: list[str]) -> str:
     body = [line for line in lines if line.strip() and not line.startswith(COMMENT)] or lines
     body = [re.sub(r'"[^"]*"', "q", line[:20_000]) for line in body[len(body) // 2 :]]
     decimal_commas = all(
-        len(line.split()) > 1
-        and all(re.fullmatch(r"[-+\d.,eE]*\d", word) for word in line.split() if "," in word)
+        len(line.split()) > 1 and all(re.fullmatch(r"[-+\d.,eE]*\d", word) for word in line.split() if "," in word)
         for line in body
     )
     candidates = "\t;|" if decimal_commas else "\t;|,"

@@ -54,8 +54,7 @@ class ModelFile:
                 return cls(description["kind"], description["settings"], arrays, description["provenance"])
             except (zipfile.BadZipFile, KeyError, IsADirectoryError) as error:
                 raise InputError(
-                    f"{path} is not a whole macstate model. Give the file named 'model' that "
-                    "`macstate train` wrote."
+                    f"{path} is not a whole macstate model. Give the file named 'model' that `macstate train` wrote."
                 ) from error
 
 

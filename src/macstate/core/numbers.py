@@ -51,7 +51,7 @@ class Notation:
             except pa.ArrowInvalid:
                 pass  # Clean tables, which the large ones are, skip the slow patterns below.
         coded = pc.dictionary_encode(cells)
-        text = pc.utf8_trim_whitespace(coded.dictionary)
+        text = pc.utf8_trim_whitespace(pc.utf8_normalize(coded.dictionary, "NFKC"))
         gaps = matches(text, GAP)
         group = "," if self.decimal == "." else "."
         misgrouped = matches(text, rf"[{group}](\d{{0,2}}(\D|$)|\d{{4}})")

@@ -32,9 +32,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
     def render(start: int) -> pa.Buffer:
         sink = pa.BufferOutputStream()
-        pa.csv.write_csv(
-            table.slice(start, _ROWS_AT_ONCE), sink, pa.csv.WriteOptions(include_header=start == 0)
-        )
+        pa.csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, pa.csv.WriteOptions(include_header=start == 0))
         return sink.getvalue()
 
     with path.open("wb") as file:
@@ -69,9 +67,12 @@ def write_folder(
         staging.mkdir()
         try:
             names = [name for name in files if name not in foreign]
-            for name in names:
+
+            def write(name: str) -> str:
                 files[name](staging / name)
-            checksums = {name: _checksum(staging / name) for name in names}
+                return _checksum(staging / name)
+
+            checksums = dict(zip(names, list(map_chunks(write, names, in_flight=len(names))), strict=True))
             summary = {"format_version": FORMAT_VERSION, **summary, "files": checksums}
             text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
             (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
@@ -105,9 +106,7 @@ def _earlier_outputs(folder: Path, command: str) -> list[str]:
 
 def _swap(folder: Path, staging: Path, old: list[str], new: list[str]) -> None:
     aside = Path(tempfile.mkdtemp(dir=staging))
-    moves = [(folder / name, aside / name) for name in old] + [
-        (staging / name, folder / name) for name in new
-    ]
+    moves = [(folder / name, aside / name) for name in old] + [(staging / name, folder / name) for name in new]
     done = []
     try:
         for source, target in moves:

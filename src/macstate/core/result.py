@@ -92,9 +92,7 @@ class Result:
 
     def write(self, folder: str | os.PathLike[str], *, report: bool = True) -> None:
         """Write a CSV for each table, `summary.json` and `report.html`: all of them or none."""
-        files: dict[str, Writer] = {
-            f"{name}.csv": partial(write_csv, table) for name, table in self.tables.items()
-        }
+        files: dict[str, Writer] = {f"{name}.csv": partial(write_csv, table) for name, table in self.tables.items()}
         if self.model:
             files["model"] = self.model.save
         if report and (page := self.page):

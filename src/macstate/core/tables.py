@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError
 from macstate.core.grid import COMMENT, Columns, Grid, Row, open_grids
 from macstate.core.numbers import Notation, classify
@@ -20,6 +21,7 @@ from macstate.core.numbers import Notation, classify
 _HEADING = re.compile(
     r"(?i)^$|^(x|v1|index|unnamed.*)$|(id|name|symbol|gene|sample|cell|probe|feature|time|barcode)s?\d?\b|_id"
 )
+_CELLS_AT_ONCE = 250_000
 _PROTECTED = r"^'([=+\-@\t\r'])"
 
 
@@ -35,8 +37,17 @@ class Block:
 
     def numbers(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Rows x columns: the values, and where a cell held text instead."""
-        values, text = self.notation.read(pa.concat_arrays([self.columns[column] for column in columns]))
-        return values.reshape(len(columns), -1).T, text.reshape(len(columns), -1).T
+        values = np.empty((len(columns), len(self.columns[0])))
+        text = np.empty(values.shape, bool)
+        step = max(1, _CELLS_AT_ONCE // values.shape[1])
+
+        def convert(start: int) -> None:
+            cells = pa.concat_arrays([self.columns[column] for column in columns[start : start + step]])
+            for whole, part in zip((values, text), self.notation.read(cells), strict=True):
+                whole[start : start + step] = part.reshape(-1, values.shape[1])
+
+        list(map_chunks(convert, range(0, len(columns), step)))
+        return values.T, text.T
 
 
 @dataclass
@@ -61,7 +72,7 @@ class Table:
     def _sample(self) -> tuple[np.ndarray, Notation]:
         columns = self._first[0]
         rows = len(columns[0])
-        picked = np.linspace(0, rows - 1, min(rows, max(20, 50_000 // len(columns)))).astype(int)
+        picked = np.linspace(0, rows - 1, min(rows, max(20, 10_000 // len(columns)))).astype(int)
         cells = pa.concat_arrays(columns).take(np.add.outer(np.arange(len(columns)) * rows, picked).ravel())
         number, gap = (kind.reshape(len(columns), -1) for kind in classify(cells))
         numeric = number.sum(axis=1) > (~number & ~gap).sum(axis=1)
@@ -124,7 +135,14 @@ def numeric_table(path: Path, grid: Grid) -> Table | None:
     if len(set(named(start))) == len(named(start)) and _heads_numbers(head[start], body, width, headings):
         headings, start = [start], start + 1  # The samples, or the genes, are named by numbers.
     headings = [row for row in headings if row in plain] or headings[-1:]
-    header = max(headings, key=lambda row: (len(set(named(row))), _filled(head[row]) <= width), default=None)
+
+    def merit(row: int) -> tuple[int, bool, bool]:
+        """A header has more names than a row of groups has, and a corner that a title lacks."""
+        return len(set(named(row))), bool(_HEADING.search(head[row][0])), _filled(head[row]) == width
+
+    header = max(headings, key=merit, default=None)
+    if header is not None:  # A first row with a typing slip is still data, and the slip must be reported.
+        start = min([start, *(row for at, row in enumerate(plain) if row > header and numbers[at] > words[at])])
     names = [] if header is None else _aligned(head[header], body, width)
     names = clean(pa.array(_pad(names, max(width, _filled(names)))))
     return Table(path, grid, start, names, [head[row] for row in filled if row < start and row != header])
@@ -145,9 +163,7 @@ def read_frame(path: Path) -> pd.DataFrame:
         header = next(row for row, cells in rows.items() if 1 + sum(map(bool, cells[1:])) >= usual)
         names = clean(pa.array(_pad(rows[header], max(width, len(rows[header])))))
         blocks = Table(path, grid, header + 1, names, []).blocks()
-        frame = pd.concat(
-            [pd.DataFrame({at: block.text(at) for at in range(len(names))}) for block in blocks]
-        )
+        frame = pd.concat([pd.DataFrame({at: block.text(at) for at in range(len(names))}) for block in blocks])
         frame.columns = distinct(name or f"column {at + 1}" for at, name in enumerate(names))
         used = frame != ""
         rows_kept = used.any(axis=1) & ~frame.iloc[:, 0].str.startswith("#")
@@ -157,7 +173,12 @@ def read_frame(path: Path) -> pd.DataFrame:
 
 def clean(cells: pa.Array) -> list[str]:
     """Text without outer spaces, or the apostrophe that keeps a spreadsheet from running it."""
-    return pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _PROTECTED, r"\1").to_pylist()
+    return _unprotected(pc.utf8_trim_whitespace(cells)).to_numpy(zero_copy_only=False).tolist()
+
+
+def _unprotected(cells: pa.Array) -> pa.Array:
+    protected = pc.any(pc.starts_with(cells, "'")).as_py()
+    return pc.replace_substring_regex(cells, _PROTECTED, r"\1") if protected else cells
 
 
 def distinct(names: Iterable[str]) -> list[str]:

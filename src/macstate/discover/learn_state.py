@@ -28,9 +28,7 @@ def summarise(dataset: Dataset, labels: pd.DataFrame) -> list[Group]:
     grouped = labels.groupby(["study", "origin", "state", "weight"], sort=False, observed=True)
     pool = grouped.ngroup().fillna(-1).to_numpy(int)
     keys = [
-        labels.iloc[rows[0]]
-        for _, rows in sorted(pd.Series(pool).groupby(pool).indices.items())
-        if pool[rows[0]] >= 0
+        labels.iloc[rows[0]] for _, rows in sorted(pd.Series(pool).groupby(pool).indices.items()) if pool[rows[0]] >= 0
     ]
     pools, used = Pools(dataset.species, len(keys)), pool[pool >= 0]
     for parts in map_chunks(
@@ -52,9 +50,7 @@ def summarise(dataset: Dataset, labels: pd.DataFrame) -> list[Group]:
 def learn(start: StateModel, groups: Sequence[Group], published: Sequence[Contrast] = ()) -> StateModel:
     """Add the states that `start` lacks, then update it. A new state needs controls in one of its studies."""
     contrasts = contrasts_of(groups)
-    for state in dict.fromkeys(
-        contrast.state for contrast in contrasts if contrast.state not in start.states
-    ):
+    for state in dict.fromkeys(contrast.state for contrast in contrasts if contrast.state not in start.states):
         start = _add_state(start, state, np.array([own.change for own in contrasts if own.state == state]))
     return fit(start, [group for group in groups if group.state in start.labels], published)
 
@@ -115,9 +111,7 @@ def _add_markers(model: StateModel, new: np.ndarray, change: np.ndarray) -> Stat
         "variance": prior_variance(change[None, new]),
         "variance_weight": VARIANCE_PRIOR_STUDIES,
     }
-    arrays: dict[str, Any] = {
-        name: _widen(getattr(model, name), len(new), fill) for name, fill in fills.items()
-    }
+    arrays: dict[str, Any] = {name: _widen(getattr(model, name), len(new), fill) for name, fill in fills.items()}
     return replace(model, markers=[*model.markers, *genes.symbols(model.species)[new]], **arrays)
 
 

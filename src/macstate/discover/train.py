@@ -65,26 +65,18 @@ def train(
     dataset = open_dataset(data, **reading)
     design = Design.build(dataset.columns(), samples)
     start_file = (
-        ModelFile.load(Path(model))
-        if isinstance(model, str | os.PathLike)
-        else model or shipped_file(dataset.species)
+        ModelFile.load(Path(model)) if isinstance(model, str | os.PathLike) else model or shipped_file(dataset.species)
     )
     start = State.checked(from_file(start_file), dataset).model
     labels = _labels(design, label, study, control, start)
     labels.loc[~design.select(subset), "state"] = None
     used = labels["state"].notna().to_numpy()
     known = labels[used]
-    checks = (
-        [check for part in dataset.parts for check in part.checks()]
-        + design.checks
-        + _check(known, start, label)
-    )
+    checks = [check for part in dataset.parts for check in part.checks()] + design.checks + _check(known, start, label)
     if fresh:
         start = only_states(prior(dataset.species), set(known["state"]))
     # A fresh model's first baseline is the lab's own; otherwise the lab's is added beside the others.
-    labels["origin"] = (
-        start.origins[0] if fresh else f"own {sum(name.startswith('own') for name in start.origins) + 1}"
-    )
+    labels["origin"] = start.origins[0] if fresh else f"own {sum(name.startswith('own') for name in start.origins) + 1}"
     if not start.states and set(known["state"]) == {REST}:
         raise InputError("A fresh model needs at least one stimulated state.")
 
@@ -128,7 +120,8 @@ def train(
     )
     answer = (
         f"Trained on {len(known):,} {dataset.species} samples; new states: {', '.join(added) or 'none'}. {how}, "
-        f"{headline['accuracy']:.0%} of the calls are right (macro-F1 {headline['macro_f1_grouped' if grouped else 'macro_f1']:.2f}, "
+        f"{headline['accuracy']:.0%} of the calls are right (macro-F1 "
+        f"{headline['macro_f1_grouped' if grouped else 'macro_f1']:.2f}, "
         f"and {null.mean():.2f} with shuffled labels)."
     )
     provenance = {
@@ -162,11 +155,7 @@ def _labels(design: Design, label: str, study: str | None, control: str, start: 
     spelled = {name.casefold(): name for name in start.labels}
     if control != REST:
         spelled[design.level(label, control).casefold()] = REST
-    state = (
-        pd.Series(given)
-        .map(lambda name: spelled.get(name.casefold(), name), na_action="ignore")
-        .astype(object)
-    )
+    state = pd.Series(given).map(lambda name: spelled.get(name.casefold(), name), na_action="ignore").astype(object)
     studies = pd.Series(design.labels(study)).astype(object) if study else pd.Series("all", state.index)
     labels = pd.DataFrame({"study": studies, "state": state.where(studies.notna()), "weight": 1.0})
     return labels.set_axis(design.columns.index)
@@ -177,19 +166,14 @@ def _check(labels: pd.DataFrame, start: StateModel, column: str) -> list[Check]:
     if reserved := sorted(set(counts.index) & set(NO_CALLS)):
         raise InputError(f"{listing(reserved)} cannot be a state. Leave those samples' labels blank.")
     if not 0 < len(counts) <= MOST_STATES:
-        raise InputError(
-            f"Column {column!r} has {len(counts)} different labels; training takes 1 to {MOST_STATES}."
-        )
+        raise InputError(f"Column {column!r} has {len(counts)} different labels; training takes 1 to {MOST_STATES}.")
     if len(few := counts.index[counts < LEAST_SAMPLES]):
-        raise InputError(
-            f"Too few samples: each state needs {LEAST_SAMPLES}, and there is only one of {listing(few)}."
-        )
+        raise InputError(f"Too few samples: each state needs {LEAST_SAMPLES}, and there is only one of {listing(few)}.")
     controlled = labels[labels["study"].isin(labels.loc[labels["state"] == REST, "study"])]
-    if lone := [
-        name for name in counts.index if name not in start.labels and name not in set(controlled["state"])
-    ]:
+    if lone := [name for name in counts.index if name not in start.labels and name not in set(controlled["state"])]:
         raise InputError(
-            f"A new state is learned against resting samples of the same study, and there are none for {listing(lone)}. "
+            "A new state is learned against resting samples of the same study, and there are none for "
+            f"{listing(lone)}. "
             f"Label them {REST}, or name their label with --control."
         )
     once = labels.groupby("state")["study"].nunique().loc[lambda studies: studies == 1].index
@@ -218,6 +202,7 @@ def _report(result: Result, judged: pd.Series, how: str) -> Report:
                 [result["markers"].groupby(level=0, sort=False).head(8)],
             ),
         ],
-        f"A macstate {__version__} state model was updated with {len(calls):,} labelled samples, pooled by study and state. {result.answer}",
+        f"A macstate {__version__} state model was updated with {len(calls):,} labelled samples, pooled by study "
+        f"and state. {result.answer}",
         [],
     )

@@ -1,8 +1,9 @@
 """The shared input step: choose each input's matrix, genes and scale, then stream it in linear units."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from macstate.expression.scale import (
 from macstate.expression.source import Matrix, Rows, Source, Span
 
 _PROBED_SAMPLES = 32
+_INFINITY_BITS = 0x7F800000
 _MOST_GAP_PATTERNS = 500
 
 
@@ -48,14 +50,15 @@ class Panel:
 
     def columns(self, wanted: np.ndarray) -> np.ndarray:
         """The column of each wanted gene, or -1."""
-        return self._column_of_gene[wanted]
+        return _column_of_gene(self)[wanted]
 
-    @cached_property
-    def _column_of_gene(self) -> np.ndarray:
-        columns = np.full(len(genes.symbols(self.species)) + 1, -1)
-        columns[self.genes] = np.arange(len(self.genes))
-        columns[-1] = -1
-        return columns
+
+@lru_cache(maxsize=32)
+def _column_of_gene(panel: Panel) -> np.ndarray:
+    columns = np.full(len(genes.symbols(panel.species)) + 1, -1, np.int32)
+    columns[panel.genes] = np.arange(len(panel.genes))
+    columns[-1] = -1
+    return columns
 
 
 @dataclass(frozen=True)
@@ -70,36 +73,34 @@ class Block:
 
     def take(self, wanted: np.ndarray) -> sparse.csr_array:
         """Samples x the wanted distinct genes. A gene that the panel lacks is all zeros."""
-        return self._columns(self.panel.columns(wanted))
+        return self._columns(self.panel.columns(wanted))[0]
 
     def narrow(self, wanted: np.ndarray) -> "Block":
         """Only these genes, in the same order, still knowing each sample's library size."""
         columns = np.flatnonzero(np.isin(self.panel.genes, wanted[wanted >= 0]))
-        panel = Panel.of(self.panel.species, self.panel.genes[columns])
-        return Block(self.rows, self._columns(columns), panel, self.scale, self._library_sizes())
+        values, sizes = self._columns(columns)
+        return Block(self.rows, values, Panel.of(self.panel.species, self.panel.genes[columns]), self.scale, sizes)
 
     def take_normalised(self, wanted: np.ndarray) -> sparse.csr_array:
         """As `take`, with bulk counts as TPM and cells' counts per 10,000. Other scales already are."""
-        values = self.take(wanted).astype(float)
+        values, sizes = self._columns(self.panel.columns(wanted))
+        values.data = values.data.astype(float)
         if self.scale.name == "counts":
-            values.data /= np.repeat(self._library_sizes(), np.diff(values.indptr))
+            values.data *= np.repeat(1 / np.where(sizes > 0, sizes, 1), np.diff(values.indptr))
             if not self.scale.shallow:
                 values.data /= genes.lengths(self.panel.species)[wanted][values.indices]
         return values
 
-    def _library_sizes(self) -> np.ndarray:
-        if self.sizes is not None:
-            return self.sizes
-        if self.scale.shallow or self.scale.name != "counts":
-            return self.values.sum(axis=1).astype(float) / 1e4
-        per_base = np.where(self.panel.genes >= 0, 1 / genes.lengths(self.panel.species)[self.panel.genes], 0)
-        return self.values @ per_base / 1e6
-
-    def _columns(self, columns: np.ndarray) -> sparse.csr_array:
+    def _columns(self, columns: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
         place = np.full(len(self.panel.genes) + 1, -1, np.int32)
         place[columns] = np.arange(len(columns))
-        parts = take_columns(*int32_parts(self.values), place)
-        return sparse.csr_array(parts, (len(self.rows), len(columns)))
+        # Rows that are no gene, such as antibodies or a line of totals, are no part of the library.
+        is_gene = self.panel.genes >= 0
+        weights = is_gene / (1e4 if self.scale.shallow else 1e6 * genes.lengths(self.panel.species)[self.panel.genes])
+        *parts, sizes = take_columns(*int32_parts(self.values), place, weights)
+        return sparse.csr_array(
+            tuple(parts), (len(self.rows), len(columns))
+        ), sizes if self.sizes is None else self.sizes
 
 
 @dataclass
@@ -130,16 +131,18 @@ class Part:
             values = self.rows.read(span)
         if (places < 0).any():
             values, places = values[places >= 0], places[places >= 0]
-        lowest = values.data.min(initial=0)
+        # As bits, negative numbers, infinity and NaN all lie above the finite positive numbers.
+        plain = values.data.view(np.uint32).max(initial=0) < _INFINITY_BITS
+        lowest = 0 if plain else values.data.min()
         if lowest < 0 and self.scale.name == "counts":
-            raise InputError(
-                f"{self.source.path}: the counts include {lowest:g}. Give raw counts, or set --scale."
-            )
-        values = self.scale.to_linear(values)
-        if np.isinf(values.data.max(initial=0)):
-            raise InputError(
-                f"{self.source.path}: some values are too large for {self.scale}. Check them and --scale."
-            )
+            raise InputError(f"{self.source.path}: the counts include {lowest:g}. Give raw counts, or set --scale.")
+        if self.scale.is_log or not plain:
+            values = self.scale.to_linear(values)
+            if np.isposinf(values.data).any():
+                raise InputError(
+                    f"{self.source.path}: some values are infinite, or too large for a {self.scale} scale. "
+                    "Check them, and --scale."
+                )
         if not np.isnan(lowest):
             yield Block(places, self._merge(values), self.panel, self.scale)
             return
@@ -149,9 +152,7 @@ class Part:
         values = self._merge(values)
         patterns = pd.Series([row.tobytes() for row in np.packbits(gaps, axis=1)])
         if patterns.nunique() > _MOST_GAP_PATTERNS:
-            raise InputError(
-                f"{self.source.path} has blanks all over. If they mean no expression, write 0 instead."
-            )
+            raise InputError(f"{self.source.path} has blanks all over. If they mean no expression, write 0 instead.")
         for rows in patterns.groupby(patterns).indices.values():
             measured = np.isin(self.panel.genes, self.match.genes[~gaps[rows[0]]])
             panel = Panel.of(self.panel.species, np.where(measured, self.panel.genes, -1))
@@ -188,12 +189,8 @@ class Part:
         message += f", after adding up {self.merged:,} rows that share a gene." if self.merged else "."
         checks = [Check("Input", "pass", message), *self.source.checks]
         if match.repaired or match.ambiguous:
-            message = (
-                f"{path}: a spreadsheet turned gene names into dates; {len(match.repaired)} were restored."
-            )
-            message += (
-                f" Left out, as each fits two genes: {listing(match.ambiguous)}." if match.ambiguous else ""
-            )
+            message = f"{path}: a spreadsheet turned gene names into dates; {len(match.repaired)} were restored."
+            message += f" Left out, as each fits two genes: {listing(match.ambiguous)}." if match.ambiguous else ""
             checks.append(Check("Dates as genes", "warn", message))
         return checks
 
@@ -251,9 +248,7 @@ class Dataset:
         places = np.where(keep, np.cumsum(keep) - 1, -1)
         chunks, start = [], 0
         for part in self.parts:
-            chunks += [
-                Chunk(part, span, places[start + span[0] : start + span[1]]) for span in part.rows.spans
-            ]
+            chunks += [Chunk(part, span, places[start + span[0] : start + span[1]]) for span in part.rows.spans]
             start += len(part.source.samples)
         return [chunk for chunk in chunks if chunk.places.max() >= 0]
 
@@ -265,14 +260,12 @@ def open_dataset(
     scale: str | None = None,
     layer: str | None = None,
     assay: str | None = None,
-    platform: str | Path | None = None,
+    platform: str | os.PathLike[str] | None = None,
 ) -> Dataset:
     species = species and choose(species, genes.SPECIES, "species")
     scale = scale and choose(scale, NAMES, "scale")
     probes = read_frame(Path(platform)) if platform else None
-    if not (
-        inputs := list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
-    ):
+    if not (inputs := list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]):
         raise InputError("Give at least one input.")
     parts = [
         _choose_matrix(source, species, scale, layer, probes)
@@ -296,9 +289,7 @@ def _choose_matrix(
     tiers: list[dict[str, Callable[[], Matrix]]] = [source.matrices, source.spare]
     if layer:
         every = source.matrices | source.spare
-        tiers = [
-            {(name := choose(layer.removeprefix("."), every, f"layer in {source.path} called")): every[name]}
-        ]
+        tiers = [{(name := choose(layer.removeprefix("."), every, f"layer in {source.path} called")): every[name]}]
     refusals = []
     for tier in tiers:
         usable = []
@@ -357,11 +348,7 @@ def _examine(
     least = LEAST_RESEMBLANCE if centred else LEAST_RESEMBLANCE / 2
     unlike = np.isfinite(likeness).any() and np.nanmedian(likeness) < least
     if unlike or (scale.name != "counts" and is_scaled_by_gene(spread, usual)):
-        kind = (
-            "z-scores, fold changes or other centred values"
-            if centred
-            else "scaled by gene, or not expression"
-        )
+        kind = "z-scores, fold changes or other centred values" if centred else "scaled by gene, or not expression"
         raise _Unusable(
             f"{source.path}: the values in {name!r} look like {kind}. They run from {np.nanmin(sample):.3g} to "
             f"{np.nanmax(sample):.3g}, and abundant genes do not rank above rare ones. "

@@ -21,10 +21,7 @@ def tallies(scores: pd.DataFrame) -> dict[str, dict[str, int]]:
         for key, name in (("states", "state"), ("responses", "response"))
         if name in scores
     }
-    return {
-        key: {str(name): int(count) for name, count in counts.items() if count}
-        for key, counts in found.items()
-    }
+    return {key: {str(name): int(count) for name, count in counts.items() if count} for key, counts in found.items()}
 
 
 def flagged(scores: pd.DataFrame, flag: str) -> np.ndarray:
@@ -37,12 +34,11 @@ def _count(number: int, unit: str) -> str:
 
 
 def _shares(calls: pd.Series) -> str:
-    counts = calls.value_counts()
+    counts = calls.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     counts = counts[counts > 0]
     shown = counts if len(calls) < 200 else counts[counts >= 0.02 * len(calls)]
     parts = [
-        f"{count} {name}" if len(calls) < 200 else f"{count / len(calls):.0%} {name}"
-        for name, count in shown.items()
+        f"{count} {name}" if len(calls) < 200 else f"{count / len(calls):.0%} {name}" for name, count in shown.items()
     ]
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
@@ -57,62 +53,47 @@ def answer(scores: pd.DataFrame, design: Design, species: str, unit: str) -> str
     sentences = []
     if not called.any():
         sentences.append(
-            f"None of the {whole} is purely macrophages."
-            if tissue
-            else f"No macrophages were found in {whole}."
+            f"None of the {whole} is purely macrophages." if tissue else f"No macrophages were found in {whole}."
         )
     elif len(scores) == 1:
         sentences.append(f"The {species} {unit} is {state.iloc[0]}.")
     elif called.all():
         sentences.append(f"Of {whole}: {_shares(state)}.")
     else:
-        sentences.append(
-            f"Of {whole}, {called.sum():,} look like macrophages or monocytes: {_shares(state[called])}."
-        )
+        sentences.append(f"Of {whole}, {called.sum():,} look like macrophages or monocytes: {_shares(state[called])}.")
         if other:
-            sentences.append(f"{other:,} are other cells.")
+            sentences.append(f"{other:,} {'is' if other == 1 else 'are'} of another cell type.")
     if tissue:
         sentences.append(
             f"{_count(tissue, unit)} of mixed tissue got scores and no state; the scores mix abundance with state."
         )
     if (mixed := int(flagged(scores, "mixed").sum())) > 0.02 * called.sum():
         sentences.append(f"A mixed response shows in {_count(mixed, unit)}: read the activities.")
-    if "response" in scores and len(
-        treated := scores["response"][~design.controls() & (state != NOT_MACROPHAGE)].dropna()
-    ):
-        sentences.append(
-            f"Against {design.control}, the others read as {_shares(treated)}, where M0 means unchanged."
-        )
+    if "response" in scores:
+        treated = scores[~design.controls() & (state != NOT_MACROPHAGE) & scores["response"].notna()]
+        if (treated["response"] != treated["state"]).any():
+            shares = _shares(treated["response"])
+            sentences.append(f"Against {design.control}, the others read as {shares}, where M0 means unchanged.")
+        elif len(treated):
+            sentences.append(f"Comparing with {design.control} gives the same calls.")
     return " ".join(sentences)
 
 
-def checks(
-    scores: pd.DataFrame, design: Design, dataset: Dataset, methods: Sequence[Method], unit: str
-) -> list[Check]:
+def checks(scores: pd.DataFrame, design: Design, dataset: Dataset, methods: Sequence[Method], unit: str) -> list[Check]:
     if "state" not in scores:
         return []
     found = [_calls(scores, unit)]
     if unit == "cell":
         found += _depth(scores, design, methods)
-    if relative := " and ".join(
-        method.title for method in methods if method.relative and not method.left_empty
-    ):
+    if relative := " and ".join(method.title for method in methods if method.relative and not method.left_empty):
         states = set(scores["state"].unique()).difference(NO_CALLS)
-        message = (
-            f"{relative} scores are relative to this cohort, and change when samples are added or removed."
-        )
-        reasons = {
-            " Here every macrophage has the same state, so they rank small differences: low is not M2, nor high M1.": len(
-                states
-            )
-            == 1,
-            " The inputs are on different scales, which these scores will pick up.": len(
-                {str(part.scale) for part in dataset.parts}
-            )
-            > 1,
-        }
-        message += "".join(reason for reason, holds in reasons.items() if holds)
-        found.append(Check("Cohort", "warn" if any(reasons.values()) else "pass", message))
+        message = f"{relative} scores are relative to this cohort, and change when samples are added or removed."
+        doubts = ""
+        if len(states) == 1:
+            doubts += " Here all have one state, so they rank small differences: low is not M2, nor high M1."
+        if len({str(part.scale) for part in dataset.parts}) > 1:
+            doubts += " The inputs are on different scales, which these scores will pick up."
+        found.append(Check("Cohort", "warn" if doubts else "pass", message + doubts))
     return found
 
 
@@ -120,11 +101,10 @@ def _calls(scores: pd.DataFrame, unit: str) -> Check:
     uncertain = int((scores["state"] == UNCERTAIN).sum())
     counts = {flag: int(flagged(scores, flag).sum()) for flag in FLAGS}
     message = f"{uncertain:,} of {_count(len(scores), unit)} are uncertain."
-    message += "".join(
-        f" {count:,} flagged {flag}: {FLAGS[flag]}." for flag, count in counts.items() if count
-    )
-    many = max(uncertain, *counts.values()) > 0.25 * (scores["state"] != NOT_MACROPHAGE).sum()
-    if many and unit == "cell":
+    message += "".join(f" {count:,} flagged {flag}: {FLAGS[flag]}." for flag, count in counts.items() if count)
+    quarter = (scores["state"] != NOT_MACROPHAGE).sum() / 4
+    many = max(uncertain, *counts.values()) > quarter
+    if uncertain > quarter and unit == "cell":
         message += " --pool gives a surer call for each cluster or sample."
     return Check("Calls", "warn" if many else "pass", message)
 
@@ -144,14 +124,12 @@ def _depth(scores: pd.DataFrame, design: Design, methods: Sequence[Method]) -> l
     found = [Check("Depth", "warn" if strong else "pass", f"{message}Rank correlation with depth: {listed}.")]
     if design.group:
         medians = (
-            scores["genes_detected"]
-            .iloc[usable]
-            .groupby(design.labels(design.group)[usable], observed=True)
-            .median()
+            scores["genes_detected"].iloc[usable].groupby(design.labels(design.group)[usable], observed=True).median()
         )
         if len(medians) > 1 and medians.max() > _DEPTH_RATIO * medians.min():
             message = (
-                f"The groups differ in depth: a median of {medians.max():,.0f} genes a cell in {medians.idxmax()!r} and "
+                f"The groups differ in depth: a median of {medians.max():,.0f} genes a cell in "
+                f"{medians.idxmax()!r} and "
                 f"{medians.min():,.0f} in {medians.idxmin()!r}. Shallower cells are more often uncertain."
             )
             found.append(Check("Depth by group", "warn", message))

@@ -22,6 +22,7 @@ def symbols(species: str) -> np.ndarray:
     return resource(f"genes/{species}")["symbol"].to_numpy()
 
 
+@cache
 def lengths(species: str) -> np.ndarray:
     """Bases in each gene's exons; the median where that is not known."""
     known = resource(f"genes/{species}")["length"].to_numpy()
@@ -35,9 +36,7 @@ def look_up(keys: pa.Array, species: str, kind: str) -> np.ndarray:
     table = resource(f"genes/{species}_{kind}")
     coded = pc.dictionary_encode(keys)
     # Hash the user's keys and scan ours, which are many more.
-    at = (
-        pc.index_in(table["key"], value_set=coded.dictionary.cast(table["key"].type)).fill_null(-1).to_numpy()
-    )
+    at = pc.index_in(table["key"], value_set=coded.dictionary.cast(table["key"].type)).fill_null(-1).to_numpy()
     genes = np.full(len(coded.dictionary) + 1, -1)
     genes[at[at >= 0]] = table["gene"].to_numpy()[at >= 0]
     return genes[coded.indices.fill_null(-1).to_numpy()]

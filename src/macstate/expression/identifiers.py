@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -40,16 +40,14 @@ class GeneMatch:
     repaired: dict[str, str] = field(default_factory=dict)
     ambiguous: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def found(self) -> int:
-        return len(np.unique(self.genes[self.genes >= 0]))
+        return int(np.count_nonzero(np.bincount(self.genes + 1)[1:]))
 
 
 def match_genes(ids: Mapping[str, Names], species: str | None = None) -> GeneMatch:
     """Resolve rows by the best of their id columns; the other columns fill its gaps."""
-    written = {
-        name: pc.utf8_trim(pa.array(values, pa.string()), " \t\"'\u00a0") for name, values in ids.items()
-    }
+    written = {name: pc.utf8_trim(pa.array(values, pa.string()), " \t\"'\u00a0") for name, values in ids.items()}
     keys = {name: _Keys.of(pc.utf8_upper(values)) for name, values in written.items()}
     tried = {
         candidate: sorted(
@@ -149,10 +147,10 @@ def _entrez(keys: pa.Array, whole_numbers: np.ndarray, species: str) -> np.ndarr
     found = genes.look_up(digits, species, "entrez")
     numbers = pc.cast(digits.filter(whole_numbers), pa.float64()).to_numpy()
     counting = len(numbers) > 1 and (np.diff(numbers) == 1).mean() > 0.9
-    repeating = len(np.unique(numbers)) < 0.3 * len(numbers) or (numbers == 0).any()
+    repeating = len(pc.unique(numbers)) < 0.3 * len(numbers) or (numbers == 0).any()
     hits = (found >= 0).sum()
     # Full NCBI tables list many predicted genes that we lack, so a large number of hits counts too.
-    plausible = hits > 0.7 * len(numbers) or len(np.unique(found)) > 15_000
+    plausible = hits > 0.7 * len(numbers) or len(pc.unique(found)) > 15_000
     return found if plausible and not counting and not repeating else np.full(len(keys), -1)
 
 
@@ -173,9 +171,7 @@ def _symbols(keys: pa.Array, species: str) -> tuple[np.ndarray, dict[str, str], 
     found[~is_current & np.isin(found, found[is_current])] = -1
 
     repaired, ambiguous = {}, []
-    dated = np.flatnonzero(
-        (found < 0) & matches(keys, r"^(\d[\d/.: -]{4,}|\d+[-. ]+[MSD]..|[MSD]\S{2,3}[- ]\d)")
-    )
+    dated = np.flatnonzero((found < 0) & matches(keys, r"^(\d[\d/.: -]{4,}|\d+[-. ]+[MSD]..|[MSD]\S{2,3}[- ]\d)"))
     for row, key in zip(dated, keys.take(dated).to_pylist(), strict=True):
         options = set(genes.by_symbol(_symbols_of_date(key), species).tolist()) - {-1}
         if len(options) == 1:
@@ -195,11 +191,7 @@ def _symbols_of_date(text: str) -> list[str]:
         day = datetime.date(1899, 12, 30) + datetime.timedelta(numbers[0])
         dates = [(day.month, day.day)]
     elif len(numbers) >= 3:
-        dates = (
-            [(numbers[1], numbers[2])]
-            if numbers[0] > 31
-            else [(numbers[0], numbers[1]), (numbers[1], numbers[0])]
-        )
+        dates = [(numbers[1], numbers[2])] if numbers[0] > 31 else [(numbers[0], numbers[1]), (numbers[1], numbers[0])]
     else:
         dates = []
     names = [f"{family}{day}" for month, day in dates for family in _MONTH_FAMILIES.get(month, ())]

@@ -35,19 +35,24 @@ def merge_columns(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, mer
 
 @njit(cache=True, nogil=True)
 def take_columns(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, place: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The entries whose column has a place, in CSR form. SciPy's indexing takes two slower passes."""
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, place: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The entries whose column has a place, in CSR form, and each row's weighted sum over all columns.
+
+    SciPy would take three slower passes.
+    """
     out_data, out_indices = np.empty(len(data) + 1, np.float32), np.empty(len(data) + 1, np.int32)
-    out_indptr = np.zeros(len(indptr), np.int32)
+    out_indptr, totals = np.zeros(len(indptr), np.int32), np.zeros(len(indptr) - 1)
     written = 0
     for row in range(len(indptr) - 1):
+        total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column = place[np.uint32(indices[entry])]
-            out_data[np.uint64(written)], out_indices[np.uint64(written)] = data[entry], column
-            written += (column >= 0) & (data[entry] != 0)
-        out_indptr[row + 1] = written
-    return out_data[:written].copy(), out_indices[:written].copy(), out_indptr
+            column = np.uint32(indices[entry])
+            out_data[np.uint64(written)], out_indices[np.uint64(written)] = data[entry], place[column]
+            written += place[column] >= 0
+            total += data[entry] * weights[column]
+        out_indptr[row + 1], totals[row] = written, total
+    return out_data[:written].copy(), out_indices[:written].copy(), out_indptr, totals
 
 
 @njit(cache=True, nogil=True)
@@ -91,9 +96,7 @@ def map_ranks(
     for row in range(rows):
         if indptr[row + 1] - indptr[row] > len(slot):
             raise ValueError("a row of the sparse matrix names the same gene twice")
-        positive, found = _split_row(
-            indices, bits, indptr[row], indptr[row + 1], slot, row_keys, marker_entries
-        )
+        positive, found = _split_row(indices, bits, indptr[row], indptr[row + 1], slot, row_keys, marker_entries)
         if positive > ranked or written + found > room:
             raise ValueError("a row of the sparse matrix names the same gene twice")
         values = _count_values(row_keys, positive, keys, counts, distinct)
@@ -174,9 +177,7 @@ def _find(keys: np.ndarray, key: int) -> np.uint64:
 
 
 @njit(cache=True, nogil=True)
-def _count_values(
-    row: np.ndarray, length: int, keys: np.ndarray, counts: np.ndarray, distinct: np.ndarray
-) -> int:
+def _count_values(row: np.ndarray, length: int, keys: np.ndarray, counts: np.ndarray, distinct: np.ndarray) -> int:
     """Fill the hash table, and list each distinct value beside its spot. `row` is overwritten."""
     # Two thirds of a cell's values are its smallest one, and are counted without the table.
     least = np.int32(0x7FFFFFFF)

@@ -18,9 +18,7 @@ class Pools:
 
     def __init__(self, species: str, count: int) -> None:
         if count > MOST_POOLS:
-            raise InputError(
-                f"That makes {count:,} pools, and the limit is {MOST_POOLS:,}. Pool by cluster or sample."
-            )
+            raise InputError(f"That makes {count:,} pools, and the limit is {MOST_POOLS:,}. Pool by cluster or sample.")
         self.species, self.genes = species, genes.ranked(species)
         self.sizes = np.zeros(count, int)
         self._sums = np.zeros((count, len(self.genes)))
@@ -29,9 +27,7 @@ class Pools:
     def part(self, block: Block, pool: np.ndarray) -> tuple[np.ndarray, sparse.coo_array, np.ndarray]:
         """What a block adds, given each sample's pool or -1. This part can run in any thread."""
         rows = np.flatnonzero(pool >= 0)
-        members = sparse.csr_array(
-            (np.ones(len(rows), np.float32), (pool[rows], rows)), (len(self.sizes), len(pool))
-        )
+        members = sparse.csr_array((np.ones(len(rows), np.float32), (pool[rows], rows)), (len(self.sizes), len(pool)))
         summed = Block(np.arange(len(self.sizes)), members @ block.values, block.panel, block.scale)
         return (
             np.bincount(pool[rows], minlength=len(self.sizes)),

@@ -114,17 +114,12 @@ def profile(
     `result.scores` has the calls. An activity is 0 at rest and about 1 at a full response, and `polarity`
     above 0 is M1-like. `result.write(folder)` saves the tables and the report.
     """
-    wanted = {
-        choose(name, METHODS, "method")
-        for name in (methods.split(",") if isinstance(methods, str) else methods)
-    }
+    wanted = {choose(name, METHODS, "method") for name in (methods.split(",") if isinstance(methods, str) else methods)}
     model_file = model if model is None or isinstance(model, ModelFile) else ModelFile.load(Path(model))
     dataset = open_dataset(data, species=species, scale=scale, layer=layer, assay=assay, platform=platform)
     roles = {"group": group, "control": control, "within": within}
     described = samples is not None or subset or pool or any(value is not None for value in roles.values())
-    design = Design.build(
-        dataset.columns() if described else pd.DataFrame(index=dataset.samples), samples, **roles
-    )
+    design = Design.build(dataset.columns() if described else pd.DataFrame(index=dataset.samples), samples, **roles)
     keep = design.select(subset)
     design = design.take(keep)
 
@@ -153,9 +148,7 @@ def profile(
     )
     run.stream(dataset.chunks(keep), progress)
     if "state" not in wanted and all(method.left_empty for method in others):
-        raise InputError(
-            " ".join(method.check().message for method in others) or "Choose at least one method."
-        )
+        raise InputError(" ".join(method.check().message for method in others) or "Choose at least one method.")
 
     columns = state.spell(run.state_columns) if state and "state" in wanted else {}
     if state and control is not None:
@@ -194,9 +187,7 @@ def profile(
             "inputs": [part.decisions() for part in dataset.parts],
             "methods": [name for name in METHODS if name in wanted],
             "relative_to_cohort": [name for method in others if method.relative for name in method.columns],
-            "design": design.roles()
-            | ({"subset": str(subset)} if subset else {})
-            | ({"pool": pool} if pool else {}),
+            "design": design.roles() | ({"subset": str(subset)} if subset else {}) | ({"pool": pool} if pool else {}),
             "model": model_file.provenance,
             "coverage": coverage,
         },

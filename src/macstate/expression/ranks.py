@@ -39,8 +39,7 @@ class Features:
 
     def by_depth(self) -> list[tuple[int, np.ndarray]]:
         return [
-            (depth, np.flatnonzero(self.depth == depth))
-            for depth in np.flatnonzero(np.bincount(self.depth)).tolist()
+            (depth, np.flatnonzero(self.depth == depth)) for depth in np.flatnonzero(np.bincount(self.depth)).tolist()
         ]
 
 

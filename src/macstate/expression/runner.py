@@ -86,11 +86,9 @@ class Run:
         if relative:
             # Their few genes are put aside, so that the input is read only once.
             block = block.narrow(np.concatenate([method.genes for method in relative]))
-            step.gathered = {
-                method: method.gather(block, members | method.on_everyone) for method in relative
-            }
+            step.gathered = {method: method.gather(block, members | method.on_everyone) for method in relative}
             values, empty = block.values, replace(block, values=block.values[:0])
-            get, shape = spool.put(values.data, values.indices, values.indptr), values.shape
+            get, shape = spool.put(values.data, values.indices.astype(np.uint16), values.indptr), values.shape
             step.narrowed = lambda: replace(empty, values=sparse.csr_array(tuple(get()), shape))
         return step
 
@@ -110,7 +108,9 @@ class Run:
             if (size := self.samples if method.on_everyone else int(self.cohort.sum())) >= LEAST_COHORT:
                 method.finish(own, size)
             else:
-                method.left_empty = f"it is relative to the cohort, which needs {LEAST_COHORT} macrophage samples and has {size}"
+                method.left_empty = (
+                    f"it is relative to the cohort, which needs {LEAST_COHORT} macrophage samples and has {size}"
+                )
         if ready := [method for method in sums if not method.left_empty]:
 
             def work(get: Callable[[], Block]) -> tuple[np.ndarray, Columns]:
@@ -139,9 +139,7 @@ class Run:
         table: dict[str, Any] = dict(self.method_columns)
         for method in self.methods:
             for name, levels in method.categories.items():
-                table[name] = pd.Categorical.from_codes(
-                    np.nan_to_num(table[name], nan=-1).astype(np.int8), levels
-                )
+                table[name] = pd.Categorical.from_codes(np.nan_to_num(table[name], nan=-1).astype(np.int8), levels)
         return table
 
 

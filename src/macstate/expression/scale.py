@@ -40,8 +40,7 @@ class Scale:
                 values.data = dense.ravel()
             with np.errstate(over="ignore"):
                 (np.expm1 if self.plus_one else np.exp)(values.data, out=values.data)
-        if self.name != "counts":
-            np.maximum(values.data, 0, out=values.data)
+        np.maximum(values.data, 0, out=values.data)
         return values
 
 
@@ -72,10 +71,10 @@ def _log_base(sample: np.ndarray, plus_one: bool) -> str:
     steps = [np.unique(row[row > 0])[:2] for row in sample]
     if plus_one and (pairs := np.array([step for step in steps if len(step) == 2])).size:
         # In normalised counts, the two smallest values of a sample stand for one count and two.
-        for name, base in _BASES.items():
-            one, two = (base**pairs - 1).T
-            if np.median(np.abs(two / one - 2)) < 0.005:
-                return name
+        misfit = {name: np.median(np.abs(np.divide(*(base**pairs - 1).T[::-1]) - 2)) for name, base in _BASES.items()}
+        best, second = sorted(misfit, key=misfit.__getitem__)[:2]
+        if misfit[best] < min(0.005, misfit[second] / 5):
+            return best
     for name, base in _BASES.items():
         totals = (base**sample - plus_one).sum(axis=1)
         if any(0.8 * target < totals.min() <= totals.max() < 1.02 * target for target in (1e4, 1e6)):

@@ -64,9 +64,7 @@ class Context:
                 codes, names
             ).remove_unused_categories()
         for name in dict.fromkeys([*filter(None, [design.group]), *design.columns]):
-            if len(found) < _MOST_GROUPINGS and (
-                name == design.group or design.columns[name].dtype.kind not in "fi"
-            ):
+            if len(found) < _MOST_GROUPINGS and (name == design.group or design.columns[name].dtype.kind not in "fi"):
                 sample = design.columns[name].iloc[:2000]
                 if name == design.group or sample.nunique() < min(40, len(sample)):
                     found[name] = design.labels(name)
@@ -78,16 +76,12 @@ class Context:
 def render(result: Result, context: Context) -> str:
     scores = result["scores"]
     sections = (
-        [*_own(result, context)]
-        if "state" in scores
-        else [Section("Scores", "All are in scores.csv.", [scores])]
+        [*_own(result, context)] if "state" in scores else [Section("Scores", "All are in scores.csv.", [scores])]
     )
     sections += _published(scores, context)
     used = [method for method in context.methods if not method.left_empty]
     citations = [f"macstate {__version__}.", *filter(None, (method.citation for method in used))]
-    return page.render(
-        result, Report("Macrophage states", sections, _methods(result, context, used), citations)
-    )
+    return page.render(result, Report("Macrophage states", sections, _methods(result, context, used), citations))
 
 
 def _shares(calls: pd.Series, context: Context) -> dict[str, pd.DataFrame]:
@@ -108,9 +102,9 @@ def _own(result: Result, context: Context) -> Iterator[Section]:
     if few:
         probabilities = scores.filter(regex="^p_").rename(columns=lambda name: name[2:])
         views = {f"Each {unit}": probabilities.mask(scores["state"].isin(NO_CALLS[1:]))}
-        views[f"Each {unit}"][list(NO_CALLS[1:])] = np.equal.outer(
-            scores["state"].to_numpy(str), NO_CALLS[1:]
-        ).astype(float)
+        views[f"Each {unit}"][list(NO_CALLS[1:])] = np.equal.outer(scores["state"].to_numpy(str), NO_CALLS[1:]).astype(
+            float
+        )
         views |= _shares(scores["state"], context) if context.groupings else {}
         text = f"The probability of each state, for each {unit} by itself. A call needs 60% for its coarse class."
     else:
@@ -120,15 +114,11 @@ def _own(result: Result, context: Context) -> Iterator[Section]:
         )
     items: list = [figures.stacked_bars("states", views, "Probability or share" if few else "Share", COLOURS)]
     if few or unit == "sample":
-        items.append(
-            scores.filter(["state", "response", "polarity", "macrophage_content", "baseline", "flags"])
-        )
+        items.append(scores.filter(["state", "response", "polarity", "macrophage_content", "baseline", "flags"]))
     yield Section("States", text, items)
 
     if "response" in scores:
-        text = (
-            f"Each {unit}'s state relative to the {context.design.control} controls. Here M0 means unchanged."
-        )
+        text = f"Each {unit}'s state relative to the {context.design.control} controls. Here M0 means unchanged."
         yield Section(
             "Response",
             text,
@@ -147,9 +137,7 @@ def _own(result: Result, context: Context) -> Iterator[Section]:
         )
 
     if scores["polarity"].notna().any():
-        activities = scores.filter(regex="^activity_").rename(
-            columns=lambda name: name.removeprefix("activity_")
-        )
+        activities = scores.filter(regex="^activity_").rename(columns=lambda name: name.removeprefix("activity_"))
         views = {f"Each {unit}": activities} if few else {}
         for name, labels in (context.groupings | {"state": scores["state"].array}).items():
             views[f"Mean by {name}"] = activities.groupby(labels, observed=True).mean().dropna()
@@ -168,11 +156,7 @@ def _genes(contributions: pd.DataFrame, context: Context) -> Iterator[Section]:
     model, views = context.state.model, {}
     markers = marker_table(model)
     for state in contributions.index.unique():
-        own = (
-            contributions.loc[[state]]
-            .set_index("gene")
-            .rename(columns=lambda name: name.removeprefix("activity_"))
-        )
+        own = contributions.loc[[state]].set_index("gene").rename(columns=lambda name: name.removeprefix("activity_"))
         brought = [
             name
             for name, states in model.stimuli.items()
@@ -187,7 +171,8 @@ def _genes(contributions: pd.DataFrame, context: Context) -> Iterator[Section]:
                 {"value": top, "kind": kind}
             )
     text = (
-        f"The {_TOP_GENES} genes that add most to the activity behind each call; all of them, in contributions.csv, add up "
+        f"The {_TOP_GENES} genes that add most to the activity behind each call; all of them, in "
+        "contributions.csv, add up "
         "to its mean. The markers are model-labelled. The colour says whether the training studies bear each one out."
     )
     views_in_order = {name: table for (_, name), table in sorted(views.items(), key=lambda view: view[0][0])}
@@ -227,9 +212,7 @@ def _sampled(count: int) -> str:
 def _published(scores: pd.DataFrame, context: Context) -> Iterator[Section]:
     views = {"state": scores["state"]} if "state" in scores else {}
     views |= {name: pd.Series(labels) for name, labels in list(context.groupings.items())[:2]}
-    views = {f"Coloured by {name}": values for name, values in views.items()} or {
-        "": pd.Series("all", scores.index)
-    }
+    views = {f"Coloured by {name}": values for name, values in views.items()} or {"": pd.Series("all", scores.index)}
     relative = "Both axes are relative to this cohort: even identical samples spread over the plane."
     if "mpi" in scores and (count := int(scores["mpi"].count())):
         points = scores[["mpi", "amdi"]].set_axis(
@@ -249,7 +232,8 @@ def _published(scores: pd.DataFrame, context: Context) -> Iterator[Section]:
         )
         yield Section(
             "SMaRT",
-            f"Reactive macrophages lie to the lower left, and tolerant ones to the upper right. {relative}{_sampled(count)}",
+            "Reactive macrophages lie to the lower left, and tolerant ones to the upper right. "
+            f"{relative}{_sampled(count)}",
             [figures.scatter("smart", points, views, COLOURS)],
         )
     if context.state and "state" in scores and (tables := agreement.compare(scores)):
@@ -269,15 +253,19 @@ def _methods(result: Result, context: Context, used: Sequence[Method]) -> str:
     parts = context.dataset.parts
     scales = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     sentences = [
-        f"Expression of {max(part.match.found for part in parts):,} {context.dataset.species} genes ({scales} scale) in "
-        f"{len(result['scores']):,} {context.unit}s was analysed with macstate {__version__}. Rows that share a gene were summed on a linear scale."
+        f"Expression of {max(part.match.found for part in parts):,} {context.dataset.species} genes ({scales} "
+        "scale) in "
+        f"{len(result['scores']):,} {context.unit}s was analysed with macstate {__version__}. Rows that share a "
+        "gene were summed on a linear scale."
     ]
     if "state" in result["scores"]:
         found = result.decisions["coverage"]["state"]
         sentences.append(
-            f"Each {context.unit}'s state and stimulus activities were inferred from the within-{context.unit} ranks of "
+            f"Each {context.unit}'s state and stimulus activities were inferred from the within-{context.unit} "
+            "ranks of "
             f"{found['genes']} of {found['of']} marker genes, by a generative model whose model-labelled prior was "
-            "updated with labelled studies. Calls were left uncertain when no coarse class reached a probability of 0.6."
+            "updated with labelled studies. Calls were left uncertain when no coarse class reached a probability "
+            "of 0.6."
         )
     if context.design.control:
         inside = f" within each {context.design.within}" if context.design.within else ""

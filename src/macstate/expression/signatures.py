@@ -87,17 +87,14 @@ def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
         tables = {"genes": members}
     else:
         members = members.loc[[choose(method, _SOURCES, "method")]] if method else members
-        kept = members[members["support"] != "dropped"].groupby(
-            ["method", "species", "signature"], sort=False
-        )
-        table = (
-            kept["gene"]
-            .agg(genes="size", examples=lambda names: " ".join(names[:4]))
-            .reset_index(level=[1, 2])
-        )
+        kept = members[members["support"] != "dropped"].groupby(["method", "species", "signature"], sort=False)
+        table = kept["gene"].agg(genes="size", examples=lambda names: " ".join(names[:4])).reset_index(level=[1, 2])
         tables = {"signatures": table.assign(source=table.index.map(_SOURCES)), "genes": members}
         tables = dict(reversed(tables.items())) if method else tables
-        answer = f"{len(table)} signatures. The state model's markers are model-labelled; `support` says what the data show for each."
+        answer = (
+            f"{len(table)} signatures. The state model's markers are model-labelled; `support` says what the data "
+            "show for each."
+        )
     sections = [Section(title.capitalize(), "", [table]) for title, table in tables.items()]
     return Result(
         command="signatures",
@@ -111,7 +108,8 @@ def _about(gene: str, members: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     found = {species: int(genes.by_any_id([gene.strip()], species)[0]) for species in genes.SPECIES}
     if max(found.values()) < 0:
         raise InputError(
-            f"{gene!r} is no method, and no human or mouse gene. Nearest: {listing(nearest(gene, [*_SOURCES, *members['gene']]))}."
+            f"{gene!r} is no method, and no human or mouse gene. Nearest: "
+            f"{listing(nearest(gene, [*_SOURCES, *members['gene']]))}."
         )
     # A name can be one species' symbol and an unrelated gene's alias in the other.
     home = max(

@@ -65,6 +65,8 @@ def spans_by_bytes(entries_before: np.ndarray) -> list[Span]:
 
 def to_sparse(dense: np.ndarray) -> sparse.csr_array:
     """As scipy's own conversion, several times faster."""
+    if dense.strides[0] < dense.strides[1] and np.count_nonzero(dense[:, :50]) < dense[:, :50].size / 4:
+        return to_sparse(dense.T).T.tocsr()  # It is cheaper to turn the few values than all of the zeros.
     dense = np.ascontiguousarray(dense, np.float32)
     at = np.flatnonzero(dense != 0)
     indptr = np.searchsorted(at, np.arange(len(dense) + 1) * dense.shape[1]).astype(np.int32)
@@ -90,9 +92,7 @@ class CompressedRows:
         # Compiled kernels trust these indices. Seen as unsigned, a negative one is too large as well.
         if indices.view(np.uint32).max(initial=0) >= max(self.width, 1):
             raise ValueError("the sparse matrix points at a gene that it does not have")
-        return sparse.csr_array(
-            (data, indices, (indptr - indptr[0]).astype(np.int32)), (len(indptr) - 1, self.width)
-        )
+        return sparse.csr_array((data, indices, (indptr - indptr[0]).astype(np.int32)), (len(indptr) - 1, self.width))
 
 
 class DenseRows:
@@ -145,9 +145,7 @@ class SpooledRows:
     Each piece is samples x genes in CSR form, with the gene at which it starts.
     """
 
-    def __init__(
-        self, pieces: Iterable[tuple[sparse.csr_array, int]], samples: int, entries_per_sample: float
-    ) -> None:
+    def __init__(self, pieces: Iterable[tuple[sparse.csr_array, int]], samples: int, entries_per_sample: float) -> None:
         self.spans = spans_by_bytes(np.arange(samples + 1) * entries_per_sample)
         self.width = 0
         self._stored: dict[Span, list[Callable[[], list[np.ndarray]]]] = {span: [] for span in self.spans}

@@ -14,6 +14,7 @@ from macstate.core.result import Figure
 PALETTE = ["#332288", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE", "#882255", "#117733", "#999933", "#AA4499"]
 _DIVERGING = [[0, "#2166AC"], [0.5, "#F7F7F7"], [1, "#B2182B"]]
 _SEQUENTIAL = [[0, "#F7F7F7"], [0.5, "#E58267"], [1, "#8C0F22"]]
+_COLOUR_BAR = {"thickness": 12, "lenmode": "pixels", "len": 150, "y": 1, "yanchor": "top"}
 MOST_POINTS = 5000
 _ROW_PIXELS = 22
 _LONGEST_LABEL = 60
@@ -28,7 +29,9 @@ def text(label: object) -> str:
 
 def _numbers(values: Any) -> list:
     values = np.asarray(values, float).round(3)
-    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    numbers = values.astype(object)
+    numbers[~np.isfinite(values)] = None
+    return numbers.tolist()
 
 
 def _named_axis(labels: Iterable[object], **more: Any) -> Spec:
@@ -136,12 +139,10 @@ def heatmap(name: str, views: Mapping[str, pd.DataFrame], scale: str, diverging:
             "colorscale": _DIVERGING if diverging else _SEQUENTIAL,
             "zmin": -1.2 if diverging else 0, "zmax": 1.2 if diverging else 1,
             "texttemplate": "%{z:.2f}", "hovertemplate": "%{z}<extra></extra>", "hoverongaps": False,
-            "colorbar": {"title": {"text": text(scale)}, "thickness": 12, "lenmode": "pixels", "len": 150, "y": 1, "yanchor": "top"},
+            "colorbar": {"title": {"text": text(scale)}, **_COLOUR_BAR},
         }  # fmt: skip
         height = max(190, 60 + (_ROW_PIXELS + 10 * (len(table) < 12)) * len(table))
-        return _spec(
-            [trace], height, xaxis=_named_axis(table.columns, side="top"), yaxis=_rows_axis(table.index)
-        )
+        return _spec([trace], height, xaxis=_named_axis(table.columns, side="top"), yaxis=_rows_axis(table.index))
 
     return Figure(name, {view: draw(table) for view, table in views.items()})
 
@@ -214,9 +215,7 @@ def scatter(
         axes = {}
         for axis, title, along in zip(("xaxis", "yaxis"), points, (x, y), strict=True):
             reach = 1.2 * float(np.abs(along).max(initial=1e-3))
-            axes[axis] = _value_axis(
-                title, **({"range": [-reach, reach]} if corners else {"zeroline": False})
-            )
+            axes[axis] = _value_axis(title, **({"range": [-reach, reach]} if corners else {"zeroline": False}))
         return _spec(
             traces,
             480,

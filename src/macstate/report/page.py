@@ -14,9 +14,7 @@ MOST_TABLE_ROWS = 200
 def render(result: Result, report: Report) -> str:
     import jinja2
 
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("macstate.report", "."), autoescape=True, trim_blocks=True
-    )
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("macstate.report", "."), autoescape=True, trim_blocks=True)
     pages.filters["cell"] = _cell
     pages.tests["figure"] = lambda item: isinstance(item, Figure)
     drawn = any(isinstance(item, Figure) for section in report.sections for item in section.items)

@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import pandas as pd
 
+from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError, WrongKind, listing, optional, reading
 from macstate.core.grid import open_grids
 from macstate.core.result import Check
@@ -31,27 +32,27 @@ _TOOL_FILES = [
 _DATA_FILE = rf"(?i).*(\.(csv|tsv|txt|tab|tabular|gct|xlsx?|h5|h5ad|loom|rds|htseq|out)|counts?){_PACKED}"
 
 
-def open_input(
-    data: Any, *, layer: str | None = None, assay: str | None = None, probes: bool = False
-) -> list[Source]:
+def open_input(data: Any, *, layer: str | None = None, assay: str | None = None, probes: bool = False) -> list[Source]:
     if isinstance(data, pd.DataFrame | pd.Series):
         return [table.read_frame(pd.DataFrame(data), probes=probes)]
     if hasattr(data, "obs_names") and hasattr(data, "layers"):
         return [anndata.read_object(data)]
     if not isinstance(data, str | os.PathLike):
-        raise InputError(
-            f"Give a path, a DataFrame or an AnnData, with gene names; not a {type(data).__name__}."
-        )
+        raise InputError(f"Give a path, a DataFrame or an AnnData, with gene names; not a {type(data).__name__}.")
     path = Path(data)
     if not path.is_dir() or _is_zarr(path):
         return [_open_file(path, layer, assay, probes)]
 
-    sources, skipped = [], []
-    for file in _files_in(path):
+    def attempt(file: Path) -> Source | WrongKind:
         try:
-            sources.append(_open_file(file, layer, assay, probes))
+            return _open_file(file, layer, assay, probes)
         except WrongKind as refusal:
-            skipped.append((file.name, refusal))
+            return refusal
+
+    files = _files_in(path)
+    opened = list(map_chunks(attempt, files))
+    sources = [source for source in opened if isinstance(source, Source)]
+    skipped = [(file.name, why) for file, why in zip(files, opened, strict=True) if isinstance(why, WrongKind)]
     if not sources:
         raise skipped[0][1] if skipped else InputError(f"{path} holds no expression files.")
     if skipped:
@@ -66,9 +67,7 @@ def _is_zarr(folder: Path) -> bool:
 
 def _files_in(folder: Path) -> list[Path]:
     with reading(folder):
-        files = [
-            file for depth in range(5) for file in sorted(folder.glob("*/" * depth + "*")) if file.is_file()
-        ]
+        files = [file for depth in range(5) for file in sorted(folder.glob("*/" * depth + "*")) if file.is_file()]
     files = [file for file in files if not any(part[0] in ".~" for part in file.relative_to(folder).parts)]
     for pattern in _TOOL_FILES:
         if found := [file for file in files if re.fullmatch(pattern, file.name)]:
@@ -90,13 +89,7 @@ def _read(path: Path, layer: str | None, assay: str | None, probes: bool) -> Sou
             raise InputError(f"{path} is empty.")
         if path.suffix.lower() in _HDF5 or h5py.is_hdf5(path):
             file = h5py.File(path, "r")
-            read = (
-                anndata.read_store
-                if "obs" in file
-                else tenx.read_loom
-                if "row_attrs" in file
-                else tenx.read_h5
-            )
+            read = anndata.read_store if "obs" in file else tenx.read_loom if "row_attrs" in file else tenx.read_h5
             return read(file, str(path))
         if _R_FILE.fullmatch(path.name):
             from macstate.expression.formats.rfiles import read_r  # Its parser is slow to import.
@@ -120,17 +113,9 @@ def _read_sheets(path: Path, layer: str | None, probes: bool) -> Source:
             continue
         if source and grid.sheet and len(source.matrices) == 1:
             source.matrices = {grid.sheet: source.matrices.popitem()[1]}
-        if (
-            source
-            and not named
-            and (later := [other.sheet for other in grids[grids.index(grid) + 1 :] if other.head])
-        ):
+        if source and not named and (later := [other.sheet for other in grids[grids.index(grid) + 1 :] if other.head]):
             message = f"{path}: read sheet {grid.sheet!r}, and not {listing(later)}. --layer chooses a sheet."
             source.checks.append(Check("Sheets", "warn", message))
         if source:
             return source
-    raise (
-        refusals[0]
-        if refusals
-        else WrongKind(f"{path} holds no table of numbers, so it is not expression data.")
-    )
+    raise (refusals[0] if refusals else WrongKind(f"{path} holds no table of numbers, so it is not expression data."))

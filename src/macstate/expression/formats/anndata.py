@@ -23,20 +23,14 @@ _ID_COLUMN = re.compile(r"(?i)symbol|name|gene|feature|ensembl|entrez|id|accessi
 def read_store(store: Any, path: str) -> Source:
     """An open h5py file or Zarr group."""
     places = {"X": ("X", "var"), "raw": ("raw/X", "raw/var") if "raw" in store else ("raw.X", "raw.var")}
-    places |= {
-        name: (f"layers/{name}", "var") for name in sorted(store["layers"] if "layers" in store else ())
-    }
+    places |= {name: (f"layers/{name}", "var") for name in sorted(store.get("layers", ()))}
     places = {name: place for name, place in places.items() if _has(store, place[0])}
 
     def matrix(values: str, var: str) -> Matrix:
         return Matrix(_ids(_frame(store, var, _ID_COLUMN)), _rows(store[values]))
 
-    obsm = store["obsm"] if "obsm" in store else {}
-    names = (
-        obsm.dtype.names
-        if hasattr(obsm, "dtype")
-        else [name for name in obsm if hasattr(obsm[name], "dtype")]
-    )
+    obsm = store.get("obsm", {})
+    names = obsm.dtype.names if hasattr(obsm, "dtype") else [name for name in obsm if hasattr(obsm[name], "dtype")]
     return _source(
         path,
         _index(store["obs"]),

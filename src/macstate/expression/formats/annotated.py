@@ -39,9 +39,7 @@ def _gct(path: Path, grid: Grid, probes: bool) -> Source:
         row_fields, column_fields = annotations or (1, 0)
         names = grid.head[2]
     except (ValueError, IndexError) as error:
-        raise InputError(
-            f"{path}: line 2 of a GCT file must give its numbers of rows and columns."
-        ) from error
+        raise InputError(f"{path}: line 2 of a GCT file must give its numbers of rows and columns.") from error
     table = Table(path, grid, 3 + column_fields, names, grid.head[3 : 3 + column_fields])
     table.numeric[: 1 + row_fields] = False
     source = read_table(table, str(path), probes)
@@ -64,9 +62,7 @@ def _geo_rows(table: Table) -> Iterable[tuple[str, list[str]]]:
             traits[field] = row
         elif field == "characteristics":
             # Samples may list their traits in different orders, so each cell is filed under its own key.
-            for at, (key, colon, value) in enumerate(
-                cell.partition(": ") for cell in row[: len(table.names)]
-            ):
+            for at, (key, colon, value) in enumerate(cell.partition(": ") for cell in row[: len(table.names)]):
                 if colon:
                     traits.setdefault(key, [""] * len(table.names))[at] = value
     return traits.items()
@@ -74,7 +70,5 @@ def _geo_rows(table: Table) -> Iterable[tuple[str, list[str]]]:
 
 def _described(source: Source, table: Table, rows: Iterable[tuple[str, list[str]]]) -> Source:
     width = len(table.names)
-    columns = pd.DataFrame(
-        {name: row[:width] for name, row in rows if len(row) >= width}, index=distinct(table.names)
-    )
+    columns = pd.DataFrame({name: row[:width] for name, row in rows if len(row) >= width}, index=distinct(table.names))
     return replace(source, columns=lambda: columns.reindex(source.samples))

@@ -56,9 +56,7 @@ def split_units(names: dict[int, str]) -> dict[str, list[int]]:
     if len(groups) < 2 or len({frozenset(samples) for samples in groups.values()}) > 1:
         return {"": list(names)}
     first = next(iter(groups.values()))
-    return {
-        unit or "plain": [groups[unit][name] for name in first] for unit in (*_UNITS, "") if unit in groups
-    }
+    return {unit or "plain": [groups[unit][name] for name in first] for unit in (*_UNITS, "") if unit in groups}
 
 
 def hidden_roles(values: np.ndarray, usual: np.ndarray, has_statistics: bool) -> dict[int, str]:
@@ -70,11 +68,11 @@ def hidden_roles(values: np.ndarray, usual: np.ndarray, has_statistics: bool) ->
     values, usual = values[np.isfinite(usual)], usual[np.isfinite(usual)]
     if len(values) < 200:
         return {}
-    step = max(1, len(values) // 3000)
-    values, usual = values[::step], usual[::step]
+    step = max(1, len(values) // 2000)
+    values, usual = values[::step].astype(float), usual[::step]
     likeness = np.nan_to_num(resemblance(values.T, usual))
     anchors = likeness >= 0.7 * likeness.max()
-    values = np.where(np.isfinite(values), values, 0)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
     abundant = values[usual >= np.quantile(usual, 0.7)]
     if likeness.max() < 2 * LEAST_RESEMBLANCE or np.median((abundant[:, anchors] != 0).mean(axis=0)) < 0.85:
         return {}  # Not expression at all, or single cells, which differ too much to be judged this way.
@@ -93,10 +91,10 @@ def hidden_roles(values: np.ndarray, usual: np.ndarray, has_statistics: bool) ->
 def _summaries(values: np.ndarray) -> set[int]:
     """Columns that are a mean, a sum, a spread or an order statistic of other columns."""
     level = np.median(values, axis=1)
-    values = values[(level >= np.median(level)) & (values != 0).all(axis=1)]
+    values = np.asarray(values[(level >= np.median(level)) & (values != 0).all(axis=1)])
     if values.shape[1] < 3 or len(values) < 2 * values.shape[1] + 20:
         return set()
-    forms = [values, np.log(np.abs(values) + 0.5) if values.max() > 32 else 2.0**values]
+    forms: list[np.ndarray] = [values, np.log(np.abs(values) + 0.5) if values.max() > 32 else 2.0**values]
     found: set[int] = set()
     for form in forms:
         for column, members in _blends(form / np.abs(form).mean(axis=1, keepdims=True)).items():
@@ -130,7 +128,7 @@ def _blends(values: np.ndarray) -> dict[int, np.ndarray]:
     from scipy.optimize import nnls
 
     blends = {}
-    triangle = np.linalg.qr(values, mode="r")
+    triangle = np.asarray(np.linalg.qr(values, mode="r"))
     for column in suspects:
         others = np.delete(np.arange(len(gram)), column)
         weights, residual = nnls(triangle[:, others], triangle[:, column], maxiter=50 * len(gram))

@@ -37,16 +37,10 @@ def _search(value: R, path: str, assay: str | None, probes: bool) -> Source:
         except WrongKind as refusal:
             refusals.append(refusal)
     if len(found) > 1:
-        raise InputError(
-            f"{path} holds several expression objects: {listing(found)}. Choose one with --assay."
-        )
+        raise InputError(f"{path} holds several expression objects: {listing(found)}. Choose one with --assay.")
     if not found:
         kinds = listing(value.classes or members)
-        raise (
-            refusals[0]
-            if len(refusals) == 1
-            else WrongKind(f"{path} holds no expression matrix, only: {kinds}.")
-        )
+        raise (refusals[0] if len(refusals) == 1 else WrongKind(f"{path} holds no expression matrix, only: {kinds}."))
     source = found.popitem()[1]
     for frame in (member.frame for member in members.values() if "data.frame" in member.classes):
         if list(frame.index) == list(source.samples):
@@ -72,9 +66,7 @@ def _read(value: R, path: str, assay: str | None, probes: bool) -> Source | None
         return read_frame(pd.DataFrame(matrix, index, header), path, probes)
     if {"DGEList", "EList"} & set(value.classes):
         parts = value.named
-        rows, columns = (
-            parts[name].frame if name in parts else pd.DataFrame() for name in ("genes", "samples")
-        )
+        rows, columns = (parts[name].frame if name in parts else pd.DataFrame() for name in ("genes", "samples"))
         return _matrices(path, {name: parts[name] for name in _USUAL if name in parts}, rows, columns)
     return None
 
@@ -109,9 +101,7 @@ def _experiment(slots: dict[str, R], path: str, assay: str | None) -> Source:
     if assay:
         layers = {(name := choose(assay, layers, "assay")): layers[name]}
     ranges = slots["rowRanges"].slots if "rowRanges" in slots else {}
-    names = next(
-        (ranges[part].slots["NAMES"] for part in ("partitioning", "ranges") if part in ranges), slots["NAMES"]
-    )
+    names = next((ranges[part].slots["NAMES"] for part in ("partitioning", "ranges") if part in ranges), slots["NAMES"])
     rows = ranges.get("elementMetadata", slots["elementMetadata"]).frame
     if names.texts:
         rows = rows.set_axis(names.texts) if len(rows) else pd.DataFrame(index=names.texts)
@@ -121,11 +111,7 @@ def _experiment(slots: dict[str, R], path: str, assay: str | None) -> Source:
 
 
 def _embeddings(values: dict[str, R]) -> dict[str, Callable[[], np.ndarray]]:
-    return {
-        name: partial(np.asarray, matrix)
-        for name, value in values.items()
-        if (matrix := value.matrix) is not None
-    }
+    return {name: partial(np.asarray, matrix) for name, value in values.items() if (matrix := value.matrix) is not None}
 
 
 def _seurat(slots: dict[str, R], path: str, assay: str | None) -> Source:
@@ -137,12 +123,8 @@ def _seurat(slots: dict[str, R], path: str, assay: str | None) -> Source:
     if "layers" in parts:
         groups: dict[str, list[str]] = {}
         for layer in parts["layers"].named:
-            groups.setdefault(
-                "scale.data" if layer.startswith("scale") else layer.partition(".")[0], []
-            ).append(layer)
-        joined = {
-            kind: partial(_join_layers, parts, layers, cells.index, path) for kind, layers in groups.items()
-        }
+            groups.setdefault("scale.data" if layer.startswith("scale") else layer.partition(".")[0], []).append(layer)
+        joined = {kind: partial(_join_layers, parts, layers, cells.index, path) for kind, layers in groups.items()}
         source = Source(path, list(cells.index), *_split(dict(joined)), lambda: cells)
     else:
         layers = {layer: parts[layer] for layer in ("counts", "data") if len(parts[layer].dimnames[0])}

@@ -69,9 +69,7 @@ class R:
                 *(chain.node for chain in R(self.node.value.hash_table).elements),
             ]
             return {name: value for chain in chains for name, value in _pairs(chain).items()}
-        names = (
-            slots["names"].texts if "names" in slots else [str(at + 1) for at in range(len(self.elements))]
-        )
+        names = slots["names"].texts if "names" in slots else [str(at + 1) for at in range(len(self.elements))]
         return dict(zip(names, self.elements, strict=False))
 
     @property

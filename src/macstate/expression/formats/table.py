@@ -10,18 +10,20 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from macstate.core.errors import InputError, WrongKind, listing
+from macstate.core.numbers import matches
 from macstate.core.result import Check
 from macstate.core.tables import distinct
 from macstate.expression import genes
 from macstate.expression.formats import columns
 from macstate.expression.identifiers import GeneMatch, Names, match_genes
-from macstate.expression.source import Matrix, Source, SpooledRows, in_memory, to_sparse
+from macstate.expression.source import Matrix, Rows, Source, SpooledRows, in_memory, to_sparse
 
 _MOST_ID_COLUMNS = 12
-_TALLY_ROW = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
+_TALLY_ROW = r"^(__\w+|N_(unmapped|multimapping|noFeature|ambiguous))$"
 
 
 class Cells(Protocol):
@@ -83,15 +85,13 @@ def read_table(table: Tabular, path: str, probes: bool = False) -> Source:
     text = np.flatnonzero(~numeric)[:_MOST_ID_COLUMNS].tolist()
     named = [at for at in range(min(len(names), 40)) if re.search(r"entrez|id$", columns.words(names[at]))]
     id_columns = list(dict.fromkeys([*text, *named, *np.flatnonzero(numeric)[:1].tolist()]))
-    labels = dict(
-        zip(id_columns, distinct(names[at] or f"column {at + 1}" for at in id_columns), strict=True)
-    )
+    if text and numeric.sum() == 1:
+        id_columns = text  # The one column of numbers can only be the sample.
+    labels = dict(zip(id_columns, distinct(names[at] or f"column {at + 1}" for at in id_columns), strict=True))
     down = match_genes({labels[at]: table.first.text(at) for at in id_columns})
-    if down.found < numeric.sum() and match_genes({"header": names}).found > max(
-        down.found, 0.1 * len(names)
-    ):
+    if down.found < numeric.sum() and match_genes({"header": names}).found > max(down.found, 0.1 * len(names), 4):
         return _genes_along_top(table, path)
-    if down.found < min(5, 0.3 * len(down.genes)) and not probes:
+    if down.found < min(5, 0.6 * len(down.genes)) and not probes:
         side = table.first.text(id_columns[0])
         hint = "If they are probes, give their annotation with --platform."
         # Raised later, so that ids of another species get their own message first.
@@ -110,7 +110,7 @@ def _is_id(table: Tabular, column: int, label: str, match: GeneMatch) -> bool:
     if label == match.column or columns.named_role(table.names[column]) == columns.ANNOTATION:
         return True
     # Row names come before the gene names, or stand alone under no heading of their own.
-    return column == 0 and (not table.names[0] or table.numeric.all() or _rises(table.first, 0))
+    return column == 0 and (not table.names[0] or bool(table.numeric.all()) or _rises(table.first, 0))
 
 
 def _rises(cells: Cells, column: int) -> bool:
@@ -128,12 +128,13 @@ def _genes_down_side(table: Tabular, path: str, ids: dict[int, str], match: Gene
         roles = {at: role for at, role in roles.items() if role != columns.SUMMARY}  # Means are all there is.
     usual = genes.abundance(match.species)[match.genes]
     units = columns.split_units({at: names[at] for at in candidates if at not in roles})
-    for group in units.values():
+    # Means that were found by name stay in the comparison, since they give their groups' spreads away.
+    means = [at for at, role in roles.items() if role == columns.SUMMARY and len(units) == 1]
+    for group in (group + means for group in units.values()):
         if 1 < len(group) <= columns.MOST_COMPARED:
-            hidden = columns.hidden_roles(
-                table.first.numbers(group)[0], usual, columns.STATISTIC in roles.values()
-            )
-            roles |= {group[at]: role for at, role in hidden.items()}
+            tested = columns.STATISTIC in roles.values()
+            hidden = columns.hidden_roles(table.first.numbers(group)[0], usual, tested)
+            roles = {group[at]: role for at, role in hidden.items()} | roles
     kept = [place for place in zip(*units.values(), strict=True) if not any(at in roles for at in place)]
     tests = [names[at] for at, role in roles.items() if role == columns.STATISTIC]
     if len(kept) < 1 + bool(tests):
@@ -151,7 +152,7 @@ def _genes_down_side(table: Tabular, path: str, ids: dict[int, str], match: Gene
             texts = {label: np.array(block.text(at), object) for at, label in ids.items()}
             row_names = texts.get(match.column, next(iter(texts.values())))
             values, rows = _body(block, used, names, row_names, path)
-            rows &= [not _TALLY_ROW.fullmatch(name) for name in row_names]
+            rows &= ~matches(pa.array(row_names, pa.string()), _TALLY_ROW)
             start = len(next(iter(labels.values())))
             for label, text in texts.items():
                 labels[label].extend(text[rows])
@@ -161,12 +162,10 @@ def _genes_down_side(table: Tabular, path: str, ids: dict[int, str], match: Gene
     head = next(stream)
     entries = 20_000 * head[0].nnz / max(1, np.prod(head[0].shape))
     if len(units) == 1:
-        rows = {"": SpooledRows(chain([head], stream), len(used), entries)}
+        rows: dict[str, Rows] = {"": SpooledRows(chain([head], stream), len(used), entries)}
     else:
         whole = sparse.hstack([piece for piece, _ in chain([head], stream)], format="csr")
-        rows = {
-            unit: in_memory(whole[at * len(kept) : (at + 1) * len(kept)]) for at, unit in enumerate(units)
-        }  # type: ignore[misc]
+        rows = {unit: in_memory(whole[at * len(kept) : (at + 1) * len(kept)]) for at, unit in enumerate(units)}
     left_out = [f"{names[at] or f'column {at + 1}'!r} ({role})" for at, role in sorted(roles.items())]
     unexpected = any(not columns.named_role(names[at]) for at in roles)
     message = f"{path}: not samples, and left out: {', '.join(left_out)}."
@@ -187,9 +186,7 @@ def _genes_along_top(table: Tabular, path: str) -> Source:
     headings = distinct(names[at] or f"column {at + 1}" for at in described)
     parts, frames = [], []
     for block in table.blocks():
-        frame = pd.DataFrame(
-            {heading: block.text(at) for heading, at in zip(headings, described, strict=True)}
-        )
+        frame = pd.DataFrame({heading: block.text(at) for heading, at in zip(headings, described, strict=True)})
         row_names = frame.iloc[:, 0].to_numpy() if described else np.full(len(block.text(0)), "")
         values, rows = _body(block, used, names, row_names, path)
         parts.append(to_sparse(values[rows]))
@@ -199,9 +196,7 @@ def _genes_along_top(table: Tabular, path: str) -> Source:
     # The samples' names are the column with most distinct values; words beat row numbers.
     key = max(own, key=lambda name: (own[name].nunique(), not own[name].str.isdigit().all()), default=None)
     samples = own.pop(key).tolist() if key else [""] * len(own)
-    matrix = partial(
-        Matrix, {"header": [names[at] for at in used]}, in_memory(sparse.vstack(parts, format="csr"))
-    )
+    matrix = partial(Matrix, {"header": [names[at] for at in used]}, in_memory(sparse.vstack(parts, format="csr")))
     return Source(path, _sample_names(samples, path), {"table": matrix}, columns=lambda: own)
 
 
@@ -211,13 +206,13 @@ def _body(
     """A block's numbers, and which rows are data: not blank, a footer, or the header over again."""
     values, text = block.numbers(used)
     rows = ~np.isnan(values).all(axis=1)
-    if len(stray := np.argwhere(text & rows[:, None])):
-        row, column = stray[0][0], used[stray[0][1]]
+    if text.any() and len(stray := np.argwhere(text & rows[:, None])):
+        row, at = stray[0]
+        cells = block.text(used[at])
+        example = next((cell for cell, value in zip(cells, values[:, at], strict=True) if np.isfinite(value)), "1")
         raise InputError(
-            f"{path}: row {row_names[row]!r}, column {names[column] or column + 1!r} holds "
-            f"{block.text(column)[row][:40]!r}, where the rest of the table has numbers such as "
-            f"{next(cell for cell, bad in zip(block.text(column), text[:, stray[0][1]], strict=True) if cell and not bad)!r}. "
-            "Correct the cell or leave it blank."
+            f"{path}: row {row_names[row]!r}, column {names[used[at]] or used[at] + 1!r} holds {cells[row][:40]!r}, "
+            f"where the rest of the table has numbers such as {example!r}. Correct the cell or leave it blank."
         )
     return values, rows
 
@@ -232,9 +227,7 @@ def _sample_names(headings: list[str], path: str, by_unit: bool = False) -> list
     if len(headings) == 1 and columns.unit_of(headings[0])[1] in ("", "0", "value", "x", "v2"):
         return [file_label(Path(path))]
     if by_unit:
-        headings = [
-            re.sub(r"(?i)[\W_]*(read_?)?(counts?|tpm|[fr]pkm|cpm)[\W_]*", "", name) for name in headings
-        ]
+        headings = [re.sub(r"(?i)[\W_]*(read_?)?(counts?|tpm|[fr]pkm|cpm)[\W_]*", "", name) for name in headings]
     return distinct(name or f"sample_{at + 1}" for at, name in enumerate(headings))
 
 

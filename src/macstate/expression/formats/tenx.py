@@ -1,7 +1,7 @@
 """Cell Ranger output of both generations: Matrix Market folders and `.h5` files. Also loom."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -45,9 +45,7 @@ def read_market(path: Path) -> Source:
                 file,
                 pa.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=8 << 20),
                 pa.csv.ParseOptions(delimiter="\t" if b"\t" in sizes else " "),
-                pa.csv.ConvertOptions(
-                    column_types={"gene": pa.int32(), "cell": pa.int32(), "value": pa.float32()}
-                ),
+                pa.csv.ConvertOptions(column_types={"gene": pa.int32(), "cell": pa.int32(), "value": pa.float32()}),
             ):
                 cell, gene, value = (batch[name].to_numpy() for name in ("cell", "gene", "value"))
                 seen += len(value)
@@ -77,7 +75,7 @@ def _listed(matrix: Path, kind: str, *lengths: int) -> list[list[str]]:
     raise InputError(f"{matrix} needs its {kind.partition('|')[0]}.tsv in the same folder.")
 
 
-def _ids(ids: dict[str, Names], kinds: list[Names]) -> dict[str, Names]:
+def _ids(ids: dict[str, Names], kinds: Sequence[Names]) -> dict[str, Names]:
     """Blank the antibody and guide features, which are often named as genes are."""
     if not kinds or _EXPRESSION not in kinds[0]:
         return ids
@@ -88,28 +86,20 @@ def read_h5(file: h5py.File, path: str) -> Source:
     groups = [name for name, group in file.items() if isinstance(group, h5py.Group) and "barcodes" in group]
     groups = [name for name in groups if "indptr" in file[name]]
     if not groups:
-        raise InputError(
-            f"{path} is HDF5, but not h5ad, loom or a Cell Ranger matrix. It holds {listing(file)}."
-        )
+        raise InputError(f"{path} is HDF5, but not h5ad, loom or a Cell Ranger matrix. It holds {listing(file)}.")
     if len(groups) > 1:
         raise InputError(f"{path} holds several genomes ({listing(groups)}). Export one of them.")
     group = file[groups[0]]
     places = ("features/id", "features/name") if "features" in group else ("genes", "gene_names")
     kinds = [texts(group[place]) for place in ["features/feature_type"] if place in group]
     ids = _ids({place: texts(group[place]) for place in places}, kinds)
-    rows = CompressedRows(
-        fast(group["data"]), fast(group["indices"]), group["indptr"], int(group["shape"][0])
-    )
+    rows = CompressedRows(fast(group["data"]), fast(group["indices"]), group["indptr"], int(group["shape"][0]))
     return Source(path, texts(group["barcodes"]), {"counts": partial(Matrix, ids, rows)})
 
 
 def read_loom(file: h5py.File, path: str) -> Source:
     genes, cells = file["row_attrs"], file["col_attrs"]
-    ids = {
-        name: texts(values)
-        for name, values in genes.items()
-        if values.ndim == 1 and values.dtype.kind in "SO"
-    }
+    ids = {name: texts(values) for name, values in genes.items() if values.ndim == 1 and values.dtype.kind in "SO"}
     key = next((name for name in ("CellID", "obs_names", "cell_names", "barcode") if name in cells), None)
 
     def columns() -> pd.DataFrame:

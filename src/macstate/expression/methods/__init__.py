@@ -62,9 +62,7 @@ class Method:
                 "missing": sorted(missing),
             }
         if share < LEAST_COVERAGE:
-            self.left_empty = (
-                f"the genes present carry {share:.0%} of its weight, and it needs {LEAST_COVERAGE:.0%}"
-            )
+            self.left_empty = f"the genes present carry {share:.0%} of its weight, and it needs {LEAST_COVERAGE:.0%}"
         return share >= LEAST_COVERAGE
 
     def check(self) -> Check:

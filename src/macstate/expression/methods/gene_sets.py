@@ -25,9 +25,7 @@ def read_gmt(path: Path) -> dict[str, list[str]]:
     """A set on each line: its name, a description, and its genes."""
     sets: dict[str, list[str]] = {}
     for number, line in enumerate(read_lines(path), 1):
-        cells = [
-            cell.strip(' "') for cell in line.split(next((mark for mark in "\t;," if mark in line), None))
-        ]
+        cells = [cell.strip(' "') for cell in line.split(next((mark for mark in "\t;," if mark in line), None))]
         if not any(cells) or line.startswith("#"):
             continue
         if len(cells) < 3 or cells[0] in sets:
@@ -69,9 +67,7 @@ class GeneSets(Method):
         column = {gene: at for at, gene in enumerate(self._genes[ranks.present].tolist())}
         places = []
         for name, members in self._sets.items():
-            places.append(
-                sorted({column[self._gene_of[gene]] for gene in members if self._gene_of[gene] in column})
-            )
+            places.append(sorted({column[self._gene_of[gene]] for gene in members if self._gene_of[gene] in column}))
             missing = [gene for gene in members if self._gene_of[gene] not in column]
             if len(missing) >= len(self.coverage.get(name, {}).get("missing", ())):
                 self.coverage[name] = {"genes": len(places[-1]), "of": len(members), "missing": missing}
@@ -94,13 +90,14 @@ class GeneSets(Method):
 
     def check(self) -> Check:
         empty = [name for name, found in self.coverage.items() if found["genes"] < _LEAST_GENES]
-        thin = [
-            name for name, found in self.coverage.items() if _LEAST_GENES <= found["genes"] < found["of"] / 2
-        ]
+        thin = [name for name, found in self.coverage.items() if _LEAST_GENES <= found["genes"] < found["of"] / 2]
         message = f"{len(self._sets) - len(empty)} of {len(self._sets)} gene sets were scored."
         message += f" Left empty, with under {_LEAST_GENES} genes found: {listing(empty)}." if empty else ""
         message += f" Under half of the genes were found for {listing(thin)}." if thin else ""
         return Check(self.title, "warn" if empty or thin else "pass", message)
 
     def describe(self) -> str:
-        return "Gene sets were scored as the mean rank-based log2 level of their genes, less the level usual in macrophages."
+        return (
+            "Gene sets were scored as the mean rank-based log2 level of their genes, less the level usual in "
+            "macrophages."
+        )

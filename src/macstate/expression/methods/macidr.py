@@ -32,17 +32,15 @@ def fold_in_missing(
     """Coefficients for the present genes, and a change of intercepts, that predict the others by ridge regression."""
     inner = covariance[np.ix_(present, present)] + _RIDGE * np.eye(present.sum())
     borrowed = np.linalg.solve(inner, covariance[np.ix_(present, ~present)]) @ coefficients[~present]
-    return coefficients[present] + borrowed, mean[~present] @ coefficients[~present] - mean[
-        present
-    ] @ borrowed
+    return coefficients[present] + borrowed, mean[~present] @ coefficients[~present] - mean[present] @ borrowed
 
 
 @cache
 def published() -> pd.DataFrame:
     """Genes x states, with the intercepts in the first row."""
-    return pd.read_csv(
-        RESOURCES / "signatures" / "macidr.csv", index_col="gene", float_precision="round_trip"
-    ).fillna(0)
+    return pd.read_csv(RESOURCES / "signatures" / "macidr.csv", index_col="gene", float_precision="round_trip").fillna(
+        0
+    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,8 @@ class Macidr(Method):
     title = "macIDR"
     citation = (
         "Chen H-J, Li Yim AYF, et al. (2019). Meta-analysis of in vitro-differentiated macrophages identifies "
-        "transcriptomic signatures that classify disease macrophages in vivo. Front. Immunol. doi:10.3389/fimmu.2019.02887"
+        "transcriptomic signatures that classify disease macrophages in vivo. Front. Immunol. "
+        "doi:10.3389/fimmu.2019.02887"
     )
     columns = ["macidr_state", "macidr_probability"]  # noqa: RUF012
     categories = {"macidr_state": ["M0", "LPS_early", "LPS_late", "LPS_IFNg", "IFNg", "IL4", "IL10", "dex"]}  # noqa: RUF012
@@ -84,18 +83,14 @@ class Macidr(Method):
 
     def _prepare(self, panel: Panel) -> tuple[RankMap, np.ndarray, np.ndarray] | None:
         background = self._background
-        ranks = RankMap(
-            panel, self._own(background.symbols), background.levels, self._predictors, always_bulk=True
-        )
+        ranks = RankMap(panel, self._own(background.symbols), background.levels, self._predictors, always_bulk=True)
         present = panel.columns(self._predictors) >= 0
         if not self.cover(self._predictors, present, [np.abs(self._coefficients).sum(axis=1)]):
             return None
         if ranks.size < _LEAST_RANKED:
             self.left_empty = f"it has {ranks.size} genes to rank, and needs {_LEAST_RANKED}"
             return None
-        coefficients, shift = fold_in_missing(
-            self._coefficients, present, background.mean, background.covariance
-        )
+        coefficients, shift = fold_in_missing(self._coefficients, present, background.mean, background.covariance)
         return ranks, coefficients, self._intercepts + shift
 
     def score(self, block: Block) -> Columns:

@@ -29,9 +29,12 @@ def indices(
     products, so sparse values stay sparse.
     """
     used, vectors = np.isfinite(reference).astype(float), np.nan_to_num(reference)
-    squares = (values * values) @ used - 2 * (values @ (mean[:, None] * used)) + mean**2 @ used
+    values = sparse.csr_array(values)
+    crossed, aligned = np.hsplit(values @ np.hstack([mean[:, None] * used, vectors]), 2)
+    squared = sparse.csr_array((values.data**2, values.indices, values.indptr), values.shape)
+    squares = squared @ used - 2 * crossed + mean**2 @ used
     length = np.sqrt(np.where(squares > 1e-12 * (mean**2 @ used), squares, np.nan))
-    r0, r1, r2 = ((values @ vectors - mean @ vectors) / (length * np.linalg.norm(vectors, axis=0))).T
+    r0, r1, r2 = ((aligned - mean @ vectors) / (length * np.linalg.norm(vectors, axis=0))).T
     a, c = axis
     n = 1 + a**2
     along = np.abs(r1 + 1 - a * (r2 - (a - c))) / np.sqrt(n)
@@ -121,9 +124,7 @@ class OriginalMacSpectrum(MacSpectrum):
                 np.arange(len(mouse)),
             )
         self._pairs = (
-            pd.DataFrame({"gene": own, "target": target})
-            .query("gene >= 0 and target >= 0")
-            .drop_duplicates("gene")
+            pd.DataFrame({"gene": own, "target": target}).query("gene >= 0 and target >= 0").drop_duplicates("gene")
         )
         self.genes = self._pairs["gene"].to_numpy()
         self._chosen = cache(self._choose)

@@ -50,12 +50,10 @@ def clusters(species: str) -> dict[int, np.ndarray]:
     table = pd.read_csv(RESOURCES / "signatures" / "smart.csv").dropna()
     human, mouse = genes.orthologues("human", "ensembl")
     found = {
-        int(number): genes.by_symbol(group["gene"].to_numpy(), "human")
-        for number, group in table.groupby("cluster")
+        int(number): genes.by_symbol(group["gene"].to_numpy(), "human") for number, group in table.groupby("cluster")
     }
     return {
-        number: np.unique(own if species == "human" else mouse[np.isin(human, own)])
-        for number, own in found.items()
+        number: np.unique(own if species == "human" else mouse[np.isin(human, own)]) for number, own in found.items()
     }
 
 
@@ -85,7 +83,7 @@ class Smart(Method):
         return values
 
     def gather(self, block: Block, members: np.ndarray) -> Sums:
-        values = self._log2(block)[members]
+        values = self._log2(block) if members.all() else self._log2(block)[members]
         size = len(self.genes)
         place = values.indices * _BINS + np.minimum(values.data * (_BINS / _TOP), _BINS - 1).astype(np.int32)
         return {

@@ -88,9 +88,7 @@ class State:
             "flags": flags,
         }
         contributions = scorer.contributions(ranked.levelled, np.where(unscored, -1, call), len(self.names))
-        return Calls(
-            columns, contributions, readings["coordinates"].astype(np.float32), ranked.features.depth, scorer
-        )
+        return Calls(columns, contributions, readings["coordinates"].astype(np.float32), ranked.features.depth, scorer)
 
     @property
     def score_names(self) -> list[str]:
@@ -132,8 +130,7 @@ class State:
             "genes": int((measured & self._responsive).sum()),
             "of": int(self._responsive.sum()),
             "weight": {
-                name: round(float(weight[measured].sum() / weight.sum()), 3)
-                for name, weight in weights.items()
+                name: round(float(weight[measured].sum() / weight.sum()), 3) for name, weight in weights.items()
             },
             "missing": np.array(model.markers)[~measured & self._responsive].tolist(),
         }
@@ -149,7 +146,10 @@ class State:
         )
         checks = [Check("Marker genes", "warn" if thin else "pass", message)]
         if not self.scorer(panel).lineages.can_tell:
-            message = "Too few macrophage markers were measured to check the cell type. Every sample is taken to be macrophages."
+            message = (
+                "Too few macrophage markers were measured to check the cell type. Every sample is taken to be "
+                "macrophages."
+            )
             checks.append(Check("Cell type", "warn", message))
         return checks
 
@@ -182,9 +182,7 @@ def responses(
     prototypes = cache(lambda scorer, depth, origin: scorer.stage(depth).projection.controlled(origin))
     response = np.where(scored, -1, columns["state"])
     for rows, block in blocks:
-        keys = pd.DataFrame(
-            {"depth": block.depth, "origin": np.where(scored[rows], origin[strata.codes[rows]], -1)}
-        )
+        keys = pd.DataFrame({"depth": block.depth, "origin": np.where(scored[rows], origin[strata.codes[rows]], -1)})
         for (depth, of_controls), at in keys.groupby(["depth", "origin"]).indices.items():
             if of_controls >= 0:
                 mixture = prototypes(block.scorer, int(depth), int(of_controls))

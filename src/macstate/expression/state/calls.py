@@ -45,9 +45,7 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
     strong = readings["activities"] > _MIXED_SURPLUS
     second &= strong
     # Cells make their own type I interferon, so that alone does not unseat another state.
-    even = (
-        second & (readings["surplus"] > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
-    )
+    even = second & (readings["surplus"] > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
     # A strong response bends the scale for all of its markers, and leaves more behind.
     unexplained = readings["leftover"] > _UNEXPLAINED_SDS * np.maximum(1, readings["activities"].max(axis=1))
     call[even.any(axis=1) | unexplained] = code[UNCERTAIN]
@@ -69,7 +67,5 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
 
 
 def spell_flags(bits: np.ndarray) -> pd.Categorical:
-    spelled = [
-        ";".join(name for at, name in enumerate(FLAGS) if value >> at & 1) for value in range(1 << len(FLAGS))
-    ]
+    spelled = [";".join(name for at, name in enumerate(FLAGS) if value >> at & 1) for value in range(1 << len(FLAGS))]
     return pd.Categorical.from_codes(bits, spelled).remove_unused_categories()

@@ -91,7 +91,5 @@ def moments(level: np.ndarray, variance: np.ndarray, depth: int) -> tuple[np.nda
     if depth == BULK:
         return level, np.ones_like(level), variance
     spread = np.minimum(np.sqrt(variance) / _SPREADS[1] + 0.5, len(_SPREADS) - 1).astype(np.intp)
-    mean, slope, noise = (
-        _moment_tables(depth).reshape(3, -1).take(_bin(level) * len(_SPREADS) + spread, axis=1)
-    )
+    mean, slope, noise = _moment_tables(depth).reshape(3, -1).take(_bin(level) * len(_SPREADS) + spread, axis=1)
     return mean, slope, noise

@@ -111,9 +111,7 @@ def _fit_effects(model: StateModel, contrasts: Sequence[Contrast]) -> StateModel
         weight[state] += own
         total[state] += own * change
     studies = model.observed_studies + weight
-    observed = (np.nan_to_num(model.observed) * model.observed_studies + total) / np.where(
-        studies > 0, studies, np.nan
-    )
+    observed = (np.nan_to_num(model.observed) * model.observed_studies + total) / np.where(studies > 0, studies, np.nan)
     # Effects that the prior does not expect are mostly one study's quirk, and do not transfer.
     effects = (model.effect_weight * model.effects + total) / np.maximum(model.effect_weight + weight, 1e-9)
     effects = np.where(model.effects != 0, effects, 0)
@@ -164,14 +162,9 @@ def _fit_baselines(model: StateModel, groups: Sequence[Group]) -> StateModel:
 def _study_baseline(model: StateModel, groups: Sequence[Group]) -> tuple[np.ndarray, np.ndarray]:
     """One study's resting levels, with their weights. A stimulated group tells less where its effect is large."""
     effects = np.array(
-        [
-            model.effects[model.states.index(g.state)] if g.state != REST else 0 * model.variance
-            for g in groups
-        ]
+        [model.effects[model.states.index(g.state)] if g.state != REST else 0 * model.variance for g in groups]
     )
     levels = np.array([group.levels[model.genes] for group in groups])
     weights = np.isfinite(levels) / (0.5 + (0.7 * effects) ** 2)
     total = weights.sum(axis=0)
-    return (weights * np.nan_to_num(levels - effects)).sum(axis=0) / np.maximum(total, 1e-9), total / (
-        1 + 0.5 * total
-    )
+    return (weights * np.nan_to_num(levels - effects)).sum(axis=0) / np.maximum(total, 1e-9), total / (1 + 0.5 * total)

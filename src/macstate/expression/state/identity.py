@@ -20,9 +20,7 @@ def lineage_markers(species: str) -> dict[str, np.ndarray]:
     """The three relatives first, and the long list of myeloid genes last."""
     table = prior_table("lineages", species)
     number = genes.by_symbol(table["gene"].to_numpy(), species)
-    return {
-        name: number[table["lineage"] == name] for name in dict.fromkeys([*_RELATIVES, *table["lineage"]])
-    }
+    return {name: number[table["lineage"] == name] for name in dict.fromkeys([*_RELATIVES, *table["lineage"]])}
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,7 @@ class Lineages:
             belongs[0] = belongs[-1]
         belongs = belongs[:-1]
         counts = belongs.sum(axis=1)
-        self._known = (
-            counts >= np.r_[_LEAST_MACROPHAGE_MARKERS, np.full(len(counts) - 1, _LEAST_OTHER_MARKERS)]
-        )
+        self._known = counts >= np.r_[_LEAST_MACROPHAGE_MARKERS, np.full(len(counts) - 1, _LEAST_OTHER_MARKERS)]
         self.can_tell = bool(self._known[0])
         self.weights = belongs / np.maximum(counts, 1)[:, None]
         levels = np.where(belongs[0], genes.abundance(species)[column_genes], _MARKER_LEVEL)
@@ -69,7 +65,7 @@ class Lineages:
             macrophage < 0.33 + 0.15 * np.minimum(first, 1.5),
             (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.45)),
         )
-        is_tissue = (macrophage < 0.42) | ((macrophage < 0.85) & (first > 0.6)) | (second > 0.7)
+        is_tissue = (macrophage < 0.42) | ((macrophage < 0.85) & (first > 0.6)) | ((second > 0.7) & (macrophage < 1))
         is_tissue &= depth >= POOLED
         is_other |= like_neutrophil & (neutrophil > 1.5 * macrophage)
         content = ((2 ** means[:, :1] - 2**floor) / (2 ** expected[:, :1] - 2**floor))[:, 0]

@@ -115,9 +115,7 @@ def prior(species: str) -> StateModel:
     origins = prior_table("origins", species)
     priors = origins.groupby("origin", sort=False)[["prior_bulk", "prior_cells"]].first()
     shifts, resting_sd = (
-        origins.pivot(index="origin", columns="module", values=name).reindex(
-            index=priors.index, columns=modules.index
-        )
+        origins.pivot(index="origin", columns="module", values=name).reindex(index=priors.index, columns=modules.index)
         for name in ("shift", "resting_sd")
     )
     effects = (loadings @ sizes).to_numpy()
@@ -144,9 +142,7 @@ def prior(species: str) -> StateModel:
         variance=prior_variance(effects),
         variance_weight=np.full(len(usual), VARIANCE_PRIOR_STUDIES),
         companions=np.array([_COMPANIONS.get(state, (0, 0, 0)) for state in by_state]),
-        companion_effects=np.array(
-            [by_state["IFNb"], by_state["IL10"], by_state["LPS_early"] - by_state["LPS_late"]]
-        ),
+        companion_effects=np.array([by_state["IFNb"], by_state["IL10"], by_state["LPS_early"] - by_state["LPS_late"]]),
         residuals=np.zeros((0, len(usual))),
     )
 
@@ -159,20 +155,16 @@ def prior_variance(effects: np.ndarray) -> np.ndarray:
 def to_file(model: StateModel, provenance: dict[str, Any]) -> ModelFile:
     values = {field.name: getattr(model, field.name) for field in fields(model)}
     arrays = {name: values.pop(name) for name in list(values) if isinstance(values[name], np.ndarray)}
-    arrays = {
-        name: array.astype(np.float32) if array.dtype == float else array for name, array in arrays.items()
-    }
+    arrays = {name: array.astype(np.float32) if array.dtype == float else array for name, array in arrays.items()}
     return ModelFile(KIND, values, arrays, provenance)
 
 
 def from_file(file: ModelFile) -> StateModel:
     if file.kind != KIND:
         raise InputError(f"This is a {file.kind!r} model, where a {KIND!r} model is needed.")
-    arrays = {
-        name: array.astype(float) if array.dtype == np.float32 else array
-        for name, array in file.arrays.items()
-    }
-    return StateModel(**file.settings, **arrays)
+    arrays = {name: array.astype(float) if array.dtype == np.float32 else array for name, array in file.arrays.items()}
+    values: dict[str, Any] = {**file.settings, **arrays}
+    return StateModel(**values)
 
 
 def shipped_file(species: str) -> ModelFile:

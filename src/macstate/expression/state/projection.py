@@ -38,9 +38,7 @@ class Prototypes:
         """Squared distances as a linear map of (1, a) x (1, a), so that one product serves all prototypes."""
         precision = np.linalg.inv(self.covariances)
         size = self.centres.shape[1]
-        shift = np.concatenate(
-            [-self.centres[:, :, None], np.broadcast_to(np.eye(size), precision.shape)], axis=2
-        )
+        shift = np.concatenate([-self.centres[:, :, None], np.broadcast_to(np.eye(size), precision.shape)], axis=2)
         form = shift.transpose(0, 2, 1) @ precision @ shift
         row, column = np.triu_indices(size + 1)
         weights = form[:, row, column] * np.where(row == column, 1, 2) / _DEGREES_OF_FREEDOM
@@ -66,7 +64,7 @@ class Prototypes:
     def by_state(self, posterior: np.ndarray) -> np.ndarray:
         """Samples x states, from a posterior over one origin's responses."""
         states = self.states[: len(posterior)]
-        return np.add.reduceat(posterior, np.searchsorted(states, np.unique(states))).T
+        return posterior.T.astype(float) @ (states[:, None] == np.arange(states[-1] + 1))
 
 
 class Projection:
@@ -80,14 +78,10 @@ class Projection:
         self._modules = np.vstack([model.sizes, model.companion_effects])[:, present]
         self._spreads = np.hstack([_MODULE_SPREAD * model.loadings, model.companions])
         self._resting_sd = np.pad(model.resting_sd, ((0, 0), (0, len(model.companion_effects))))
-        bend = np.maximum(
-            0, 1 - np.abs(np.clip(self._baselines[0], 1, 10) - _NORMALISATION_KNOTS[:, None]) / 3
-        )
+        bend = np.maximum(0, 1 - np.abs(np.clip(self._baselines[0], 1, 10) - _NORMALISATION_KNOTS[:, None]) / 3)
         studies = model.residuals[:, present] * np.sqrt(0.7 / max(len(model.residuals), 1))
         self._nuisance = np.vstack([studies, _NORMALISATION_SD * bend])
-        self._origin_priors = (
-            model.origin_priors[int(depth < POOLED)] / model.origin_priors[int(depth < POOLED)].sum()
-        )
+        self._origin_priors = model.origin_priors[int(depth < POOLED)] / model.origin_priors[int(depth < POOLED)].sum()
 
         response, spread, priors, _ = self._responses(_ALONE)
         self._moments = self._observe(response)
@@ -103,14 +97,10 @@ class Projection:
         sites = (rest - self.rest)[1:][~model.is_tone[1:]]
         self._directions = np.vstack([stimuli, sites])
         # A tone is nearly a weak stimulus. Fitted with the stimuli it would blur them, so it is fitted after.
-        tones = self._least_squares(
-            np.vstack([self._directions, (rest - self.rest)[model.is_tone]]), ridge=0.1
-        )
+        tones = self._least_squares(np.vstack([self._directions, (rest - self.rest)[model.is_tone]]), ridge=0.1)
         self.weights = np.vstack([self._least_squares(self._directions), tones[len(self._directions) :]])
 
-    def _responses(
-        self, strengths: dict[float, float]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _responses(self, strengths: dict[float, float]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Rest, then each state at each strength: its effect, its factors' SD, its prior and its state."""
         count, rest = len(self._effects), _REST_PRIOR
         state = np.r_[0, np.repeat(np.arange(count), len(strengths))]
@@ -149,13 +139,10 @@ class Projection:
     ) -> np.ndarray:
         """For each response: the covariance of `weights` @ features."""
         # Single precision is twice as fast, and these are variances known to two digits at best.
-        weights, slope, noise, response = (
-            part.astype(np.float32) for part in (weights, slope, noise, response)
-        )
+        weights, slope, noise, response = (part.astype(np.float32) for part in (weights, slope, noise, response))
         sloped = weights * slope[:, None]
         shared = (
-            sloped.reshape(-1, sloped.shape[2])
-            @ np.vstack([self._nuisance, self._modules], dtype=np.float32).T
+            sloped.reshape(-1, sloped.shape[2]) @ np.vstack([self._nuisance, self._modules], dtype=np.float32).T
         ).reshape(*sloped.shape[:2], -1)
         shared[:, :, len(self._nuisance) :] *= module_sd[:, None]
         shared = np.concatenate([shared, _STRENGTH_SPREAD * sloped @ response[:, :, None]], axis=2)
@@ -167,9 +154,7 @@ class Projection:
         mean, slope, noise = self._moments
         origins = np.arange(len(mean))
         covariances = [
-            self._covariances(
-                self.weights, slope[at], noise[at], response, np.hypot(self._resting_sd[at], spread)
-            )
+            self._covariances(self.weights, slope[at], noise[at], response, np.hypot(self._resting_sd[at], spread))
             for at in origins
         ]
         return Prototypes(

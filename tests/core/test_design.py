@@ -1,0 +1,63 @@
+import pandas as pd
+import pytest
+
+from macstate import InputError
+from macstate.core.design import Design
+
+OWN = pd.DataFrame({"file": ["x", "x", "y", "y"]}, ["WT-1", "WT-2", "X3h_KO", "KO 2"])
+
+
+def test_names_match_in_any_order_case_or_punctuation():
+    sheet = pd.DataFrame(
+        {"Treated": ["LPS ", "lps", "none", "None", "x"], "id": ["ko_2", "3h KO", "wt.2", "WT-1", "extra"]}
+    )
+    design = Design.build(OWN, sheet, group="treated", control="NONE")
+    assert design.labels("Treated").tolist() == ["None", "None", "lps", "lps"]
+    assert design.controls().tolist() == [True, True, False, False]
+    assert not design.checks
+
+
+def test_a_sheet_can_be_keyed_by_one_of_the_data_s_columns():
+    design = Design.build(OWN, pd.DataFrame({"name": ["y", "x"], "diet": ["fat", "chow"]}), control="chow")
+    assert design.group == "diet"
+    assert design.labels("diet").tolist() == ["chow", "chow", "fat", "fat"]
+
+
+def test_accents_match_however_they_are_composed():
+    design = Design.build(pd.DataFrame(index=["\u00e9"]), pd.DataFrame({"id": ["e\u0301"], "g": ["a"]}))
+    assert design.labels("g").tolist() == ["a"]
+
+
+def test_plus_and_minus_are_not_punctuation():
+    own = pd.DataFrame(index=["LPS+", "LPS-"])
+    design = Design.build(own, pd.DataFrame({"id": ["lps-", "lps+"], "on": ["no", "yes"]}))
+    assert design.labels("on").tolist() == ["yes", "no"]
+
+
+def test_an_unmatched_name_is_shown_with_its_nearest():
+    design = Design.build(OWN, pd.DataFrame({"id": ["WT-1", "WT-22", "X3h_KO", "KO 2"], "group": list("aabb")}))
+    assert "'WT-2' (the sheet has 'WT-22')" in design.checks[0].message
+    assert pd.isna(design.labels("group")[1])
+
+
+@pytest.mark.parametrize(
+    ("sheet", "roles", "cause"),
+    [
+        ({"id": ["p", "q"]}, {}, "no column names the samples"),
+        ({"id": ["WT-1", "WT-1"], "g": ["a", "b"]}, {}, "more than once"),
+        ({"id": ["WT-1"], "group": ["a"]}, {"group": "gruop"}, "Choose from: 'group'"),
+        ({"id": ["WT-1"], "g": ["ctrl"]}, {"group": "g", "control": "control"}, "'ctrl'"),
+        ({"id": ["WT-1"], "g": ["a"], "h": ["a"]}, {"control": "a"}, "--group"),
+    ],
+)
+def test_a_design_that_cannot_be_meant_is_refused(sheet, roles, cause):
+    with pytest.raises(InputError, match=cause):
+        Design.build(OWN, pd.DataFrame(sheet), **roles)
+
+
+def test_subsets():
+    design = Design.build(OWN.assign(cluster=[3.0, 7.0, 3.0, 1.0]))
+    assert design.select(["cluster=3,7", "file=X"]).tolist() == [True, True, False, False]
+    assert design.select({"cluster": 1}).tolist() == [False, False, False, True]
+    with pytest.raises(InputError, match="No sample"):
+        design.select(["cluster=1", "file=x"])

@@ -1,0 +1,193 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_reads_as, assert_same_scores, ids, read, state
+
+import macstate
+from macstate import InputError
+from macstate.core import grid
+from macstate.expression import source
+from macstate.expression.dataset import open_dataset
+
+
+@pytest.fixture
+def table(counts):
+    return counts.iloc[::6]
+
+
+def annotated(table):
+    before = {"row": np.arange(len(table)) + 1, "id": ids(table.index, "ensembl"), "symbol": table.index}
+    before |= {"Entrez": ids(table.index, "entrez"), "chr": np.resize(["1", "2", "X", "7"], len(table))}
+    after = {"description": "a protein, putative", "Length": np.arange(len(table)) * 7 % 9000 + 300}
+    return pd.concat([pd.DataFrame(before, table.index), table.assign(**after)], axis=1)
+
+
+WRITERS = {
+    "plain.csv": lambda table, path: table.to_csv(path),
+    "packed.tsv.gz": lambda table, path: table.to_csv(path, sep="\t"),
+    "turned.csv": lambda table, path: table.T.to_csv(path),
+    "turned_with_columns.csv": lambda table, path: table.T.reset_index().assign(group="a").to_csv(path),
+    "short_header.txt": lambda table, path: table.to_csv(path, sep=" ", index_label=False),
+    "annotated.csv": lambda table, path: annotated(table).to_csv(path, index=False),
+    "numbered.csv": lambda table, path: table.reset_index().to_csv(path),
+    "german.csv": lambda table, path: table.astype(float).to_csv(path, sep=";", decimal=","),
+    "titled.xlsx": lambda table, path: annotated(table).to_excel(path, index=False, startrow=2, startcol=1),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_layouts(tmp_path, table, name):
+    WRITERS[name](table, tmp_path / name)
+    assert_reads_as(tmp_path / name, table)
+
+
+def test_data_frames(table):
+    for frame in (
+        table,
+        table.T,
+        table.reset_index(),
+        annotated(table),
+        table.astype(object),
+        table.astype("Int64"),
+    ):
+        assert_reads_as(frame, table)
+
+
+def test_entrez_ids_along_either_axis(tmp_path, table):
+    table = table[pd.notna(ids(table.index, "entrez"))]
+    by_id = table.set_axis(ids(table.index, "entrez"))
+    for frame in by_id, by_id.T:
+        frame.to_csv(tmp_path / "table.csv")
+        assert_reads_as(tmp_path / "table.csv", table)
+
+
+def test_small_blocks_and_chunks_change_nothing(tmp_path, table, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_BYTES", 40_000)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 300_000)
+    for frame in table, table.T:
+        frame.to_csv(tmp_path / "table.csv")
+        assert_reads_as(tmp_path / "table.csv", table)
+
+
+def export(table, names):
+    rng, logs = np.random.default_rng(0), np.log2(1 + table)
+    change = logs.iloc[:, 6:].mean(axis=1) - logs.iloc[:, :2].mean(axis=1)
+    extras = [
+        (table / np.linspace(0.8, 1.2, 8)).mean(axis=1).round(2),
+        change,
+        0.1 + 1 / np.sqrt(1 + table.mean(axis=1)),
+        change**2 * logs.mean(axis=1),
+        rng.random(len(table)) ** 3,
+        table.iloc[:, :2].mean(axis=1),
+        table.iloc[:, 2:5].mean(axis=1).round(),
+        table.iloc[:, 2:5].std(axis=1),
+        table.iloc[:, 5:].median(axis=1),
+    ]
+    return table.assign(**dict(zip(names, extras, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["baseMean", "log2FoldChange", "lfcSE", "LR", "padj", "mean_M0", "M1_avg", "M1_sd", "median"],
+        ["Niveau", "Effekt", "Fehler", "F", "Signifikanz", "Ruhe", "M1", "Streuung", "Mitte"],
+    ],
+)
+def test_statistics_and_means_are_not_samples_whatever_their_names(table, names):
+    assert_reads_as(export(table, names), table)
+    with pytest.raises(InputError, match="fold changes"):
+        read(export(table, names)[names[:5]])
+
+
+def test_real_samples_are_kept_whatever_their_names_or_quality(table):
+    table = table.set_axis(["B", "F", "t", "P", "FC1", "SD_2", "Total", "Max"], axis=1)
+    table = table.assign(failed=np.random.default_rng(0).poisson(table["B"] / 2000), empty=0, copy=table["B"])
+    assert_reads_as(table, table)
+    assert_reads_as(table.assign(pvalue=0.5), table)
+
+
+def test_the_same_samples_in_two_units_are_read_once(table):
+    both = pd.concat([(table / 7.3).add_suffix("_fpkm"), table.add_suffix("_count")], axis=1)
+    assert_reads_as(both, table)
+    assert_reads_as(both, table / 7.3, layer="FPKM")
+
+
+def test_a_blank_is_not_a_zero(counts):
+    gappy = counts.astype(float)
+    gappy.iloc[::3, 2] = np.nan
+    scores = state(gappy)
+    assert_same_scores(scores.iloc[[2]], state(gappy.iloc[:, [2]].dropna()))
+    assert_same_scores(scores.iloc[3:], state(counts).iloc[3:])
+
+
+@pytest.mark.parametrize("row", [0, 900])
+def test_text_among_the_numbers_is_shown(tmp_path, table, row):
+    table = table.astype(object)
+    table = table.iloc[:, :3]
+    table.iloc[row, 1] = "12o"
+    table.to_csv(tmp_path / "table.csv")
+    with pytest.raises(InputError, match=f"row '{table.index[row]}', column 'M0_2' holds '12o'"):
+        read(tmp_path / "table.csv")
+
+
+def test_a_line_of_totals_changes_no_score(counts):
+    summed = pd.concat([counts, counts.sum().to_frame("Total").T])
+    assert_same_scores(macstate.profile(summed).scores, macstate.profile(counts).scores)
+
+
+def test_a_sample_named_like_a_gene_does_not_turn_the_table(table):
+    with pytest.raises(InputError, match="no human or mouse genes"):
+        read(table.rename(columns={"IL4_1": "IL4"}).reset_index(drop=True))
+
+
+def test_workbook_sheets(tmp_path, table):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"about": ["this study"], "year": [2026]}).to_excel(book, sheet_name="Read me")
+        table.to_excel(book, sheet_name="first")
+        (2 * table).to_excel(book, sheet_name="second")
+    assert_reads_as(path, table)
+    assert_reads_as(path, 2 * table, layer="second")
+    assert any("'second'" in check.message for check in open_dataset(path).parts[0].checks())
+
+
+def test_a_folder_of_samples_is_one_input(tmp_path, table):
+    for name, column in table.items():
+        tallies = pd.Series({"__no_feature": 10**9})
+        pd.concat([column, tallies]).to_csv(tmp_path / f"{name}.counts.txt", sep="\t", header=False)
+    (tmp_path / "samples.csv").write_text("sample,group\nM0_1,a\n")
+    assert_reads_as(tmp_path, table.sort_index(axis=1))
+
+
+@pytest.mark.parametrize(("shares", "chosen"), [((0.5, 0.5), 1), ((0.98, 0.02), 0.98), ((0.02, 0.98), 0.98)])
+def test_star_s_strand_is_chosen(tmp_path, table, shares, chosen):
+    reads = pd.DataFrame({at: 100 * share * table["M0_1"] for at, share in enumerate((1, *shares))}).round().astype(int)
+    tallies = pd.DataFrame(10**8, ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"], range(3))
+    pd.concat([tallies, reads]).to_csv(path := tmp_path / "s1_ReadsPerGene.out.tab", sep="\t", header=False)
+    assert_reads_as(path, (100 * chosen * table[["M0_1"]]).set_axis(["s1"], axis=1))
+
+
+def test_geo_probes_are_translated_by_a_platform_file(tmp_path, table):
+    probes = [f"{1000000 + row}_s_at" for row in range(len(table))]
+    body = table.set_axis(probes).rename_axis("ID_REF").to_csv(sep="\t")
+    traits = "\t".join(f'"agent: {name[:-2]}"' for name in table)
+    path = tmp_path / "GSE1_series_matrix.txt"
+    path.write_text(
+        f"!Series_title\tx\n!Sample_characteristics_ch1\t{traits}\n!series_matrix_table_begin\n{body}!series_matrix_table_end\n"
+    )
+    platform = pd.DataFrame({"ID": probes, "Gene title": "a protein", "Gene symbol": table.index})
+    (tmp_path / "GPL1.annot").write_text(
+        "^Annotation\n#ID = probe\n!platform_table_begin\n" + platform[::-1].to_csv(sep="\t", index=False)
+    )
+    with pytest.raises(InputError, match="--platform"):
+        read(path)
+    assert_reads_as(path, table, platform=tmp_path / "GPL1.annot")
+    assert len(macstate.profile(path, platform=tmp_path / "GPL1.annot", subset="agent=IL4").scores) == 2
+
+
+def test_gct(tmp_path, table):
+    body = table.assign(Description="na")[["Description", *table]].to_csv(sep="\t")
+    (path := tmp_path / "table.gct").write_text(f"#1.2\n{len(table)}\t8\n{body}")
+    assert_reads_as(path, table)
+    path.write_text(f"#1.2\n{len(table) + 1}\t8\n{body}")
+    with pytest.raises(InputError, match="truncated"):
+        read(path)

@@ -1,0 +1,26 @@
+import pytest
+from helpers import state
+
+import macstate
+from macstate import InputError
+
+
+def test_a_gmt_file_in_any_ids(tmp_path, counts):
+    lines = [
+        "human\t\tCXCL9\tGBP5\tIRF1",
+        "mixed\tna\tCxcl9\tENSG00000154451\t3659\tnothing",
+        "tiny\tna\tTNF",
+    ]
+    (path := tmp_path / "sets.gmt").write_text("\r\n".join(lines))
+    result = macstate.profile(counts, gene_sets=path)
+    assert result.scores["set_human"].equals(result.scores["set_mixed"])
+    assert result.scores.loc["IFNg_1", "set_human"] > result.scores.loc["M0_1", "set_human"] + 3
+    assert result.scores["set_tiny"].isna().all()
+    assert result.decisions["coverage"]["Gene sets"]["mixed"]["missing"] == ["nothing"]
+    assert state(counts, gene_sets={"human": ["CXCL9", "GBP5", "IRF1"]})["set_human"].equals(result.scores["set_human"])
+
+
+def test_a_plain_list_is_not_taken_for_a_gmt_file(tmp_path, counts):
+    (path := tmp_path / "sets.gmt").write_text("TNF\nIL6\n")
+    with pytest.raises(InputError, match="line 1"):
+        state(counts, gene_sets=path)

@@ -1,0 +1,152 @@
+import json
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_same_scores, state
+from scipy import sparse
+from scipy.stats import mannwhitneyu
+
+import macstate
+from macstate import InputError, simulate
+from macstate.expression import genes, source
+
+
+def test_simulated_states_are_recovered(counts, cells):
+    scores = macstate.profile(counts).scores
+    assert scores["state"].tolist() == [name[:-2] for name in counts]
+    np.testing.assert_allclose(scores.filter(regex="^p_").sum(axis=1), 1, atol=1e-3)
+    signs = {"LPS": 1, "IFNg": 1, "IL4": -1, "IL10": -1, "dex": -1}
+    np.testing.assert_allclose(
+        scores["polarity"], sum(sign * scores[f"activity_{name}"] for name, sign in signs.items()), atol=1e-3
+    )
+    assert (state(cells)["state"].astype(str) == cells.obs["stimulus"].astype(str)).mean() > 0.9
+
+
+def test_a_sample_s_state_depends_on_nothing_else(counts, cells):
+    assert_same_scores(state(counts[["IFNg_1"]]), state(counts).loc[["IFNg_1"]])
+    whole = macstate.profile(cells).scores
+    assert_same_scores(state(cells, subset="donor=d1"), state(cells)[(cells.obs["donor"] == "d1").to_numpy()])
+    assert_same_scores(whole[state(cells).columns], state(cells), 0)
+
+
+def test_order_and_chunk_size_change_nothing(cells, monkeypatch):
+    expected = macstate.profile(cells).scores
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 400_000)
+    shuffled = cells[rng.permutation(cells.n_obs)][:, rng.permutation(cells.n_vars)].copy()
+    assert_same_scores(macstate.profile(shuffled).scores.loc[expected.index], expected)
+
+
+def test_inputs_are_joined_by_gene_and_keep_their_own(counts):
+    left, right = counts.iloc[:, :4], np.log2(1 + counts.iloc[::-2, 4:])
+    joined = state([left, right])
+    assert joined.pop("file").tolist() == ["input_1"] * 4 + ["input_2"] * 4
+    assert_same_scores(joined, pd.concat([state(left), state(right)]).astype({"flags": "category"}))
+    with pytest.raises(InputError, match="mix species"):
+        state([left, simulate.bulk_counts(["M0"], "mouse")])
+
+
+def test_the_caller_s_data_is_not_changed_until_asked(cells, tmp_path):
+    cells.X.data = np.log1p(cells.X.data)
+    cells.var_names = [cells.var_names[1], *cells.var_names[1:]]
+    before = cells.copy()
+    result = macstate.profile(cells, subset={"donor": "d0"})
+    assert (cells.X.indices == before.X.indices).all() and (cells.X.data == before.X.data).all()
+    assert cells.obs.equals(before.obs) and not cells.uns
+    result.add_to(cells)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    stored = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert stored.obs["macstate_state"].dropna().astype(str).to_dict() == result.scores["state"].astype(str).to_dict()
+    assert json.loads(stored.uns["macstate"])["decisions"]["species"] == "human"
+
+
+def test_contributions_add_up_to_the_activities(cells, counts):
+    for result in macstate.profile(cells), macstate.profile(counts):
+        summed = result["contributions"].drop(columns="gene").groupby(level=0).sum()
+        means = result.scores.groupby("state", observed=True)[list(summed)].mean()
+        np.testing.assert_allclose(summed.loc[means.index], means, atol=1e-3)
+
+
+def test_controls_apply_within_their_stratum():
+    counts = simulate.bulk_counts(["M0", "M0", "IL4", "IFNg", "IFNg", "IFNg"])
+    sheet = pd.DataFrame({"line": list("aaabbb"), "drug": ["no", "no", "yes"] * 2}, counts.columns)
+    scores = state(counts, samples=sheet, group="drug", control="no", within="line")
+    assert scores["response"].tolist() == ["M0", "M0", "IL4", "M0", "M0", "M0"]
+    assert scores["state"].tolist()[3:] == ["IFNg"] * 3
+    with pytest.raises(InputError, match="no controls in 'b'"):
+        state(counts, samples=sheet.assign(drug=["no"] * 3 + ["yes"] * 3), control="no", within="line")
+
+
+def thinned(cells, total, seed=0):
+    shares = cells.X.multiply(1 / cells.X.sum(axis=1)).toarray()
+    return anndata.AnnData(sparse.csr_matrix(np.random.default_rng(seed).poisson(total * shares)), cells.obs, cells.var)
+
+
+def test_cells_too_shallow_alone_are_flagged_and_called_by_pooling(cells):
+    result = macstate.profile(thinned(cells, 100), pool="stimulus")
+    assert set(result.scores["state"]) == {"uncertain"} and set(result.scores["flags"]) == {"low_depth"}
+    assert result["pooled"]["state"].tolist() == result["pooled"].index.tolist()
+    assert result.scores["mpi"].isna().all()
+    assert "low_depth" not in set(state(thinned(cells, 1000))["flags"])
+
+
+def test_an_empty_cell_gets_no_score(cells):
+    cells.X = sparse.vstack([0 * cells.X[:1], cells.X[1:]]).tocsr()
+    first = macstate.profile(cells).scores.iloc[0]
+    assert (first["state"], first["flags"]) == ("uncertain", "low_depth")
+    assert first[["polarity", "p_M0", "mpi", "smart_c13", "macidr_state"]].isna().all()
+
+
+@pytest.mark.parametrize("stimulus", ["M0", "LPS_IFNg", "IL4"])
+def test_depth_alone_moves_no_score(stimulus):
+    shares, rng = simulate.expression_shares([stimulus], seed=3), np.random.default_rng(0)
+    depth = np.repeat([1500, 6000], 400)
+    values = rng.negative_binomial(2, 2 / (2 + depth[:, None] * shares.to_numpy().T))
+    sets = {"rare": shares.index[::40], "abundant": shares[0].nlargest(300).index[::3]}
+    scores = state(anndata.AnnData(sparse.csr_matrix(values), var=shares[[]]), gene_sets=sets)
+    for name, column in scores.filter(regex="^(polarity|activity_|set_)").items():
+        assert 0.38 < mannwhitneyu(column[400:], column[:400], nan_policy="omit").statistic / 400**2 < 0.62, name
+
+
+def test_a_sum_of_two_responses_is_mixed():
+    shares = simulate.expression_shares(["M0", "IFNg", "IL4"]) + 4e-6
+    result = macstate.profile((1e6 * shares[1] * shares[2] / shares[0] - 4).clip(lower=0).to_frame("both"))
+    both = result.scores.iloc[0]
+    assert both["activity_IFNg"] > 0.5 and both["activity_IL4"] > 0.5 and "mixed" in both["flags"]
+    assert "mixed" in result.answer
+
+
+def as_lineage(counts, raised, lowered="macrophage|myeloid"):
+    table = pd.read_csv(genes.RESOURCES / "state/lineages.csv").query("species == 'human'")
+    changed = counts.copy()
+    changed.loc[table.loc[table["lineage"].str.fullmatch(lowered), "gene"].unique()] = 0
+    changed.loc[table.loc[table["lineage"].str.fullmatch(raised), "gene"].unique()] = 20_000
+    return changed
+
+
+def test_other_cells_get_no_state_and_stay_out_of_the_cohort(counts):
+    lymphocytes = as_lineage(counts["M0_1"], "T or NK cell")
+    tumour = (0.1 * counts["IFNg_1"] + 0.9 * as_lineage(counts["M0_1"], "stromal cell|epithelial cell")).round()
+    scores = macstate.profile(counts.assign(t=lymphocytes)).scores
+    assert scores.loc["t", "state"] == "not_macrophage"
+    assert scores.loc["t", ["polarity", "mpi", "smart_c13", "macidr_state"]].isna().all()
+    assert_same_scores(scores.iloc[:-1], macstate.profile(counts).scores)
+    tissue = state(tumour.to_frame("tumour")).iloc[0]
+    assert tissue["state"] == "tissue" and np.isfinite(tissue["polarity"])
+    assert 0.05 < tissue["macrophage_content"] < 0.2
+    assert "neutrophil_markers" in state(as_lineage(counts[["M0_1"]], "neutrophil", "none"))["flags"].iloc[0]
+
+
+def test_the_floor_on_genes(counts):
+    assert state(counts.sample(1500, random_state=0))["polarity"].notna().all()
+    with pytest.raises(InputError, match="too few genes"):
+        state(counts.sample(300, random_state=0))
+
+
+def test_relative_scores_are_left_empty_for_one_sample(counts):
+    result = macstate.profile(counts[["IL4_1"]])
+    assert result.scores[["mpi", "smart_overall"]].isna().all(axis=None)
+    assert result.scores["macidr_state"].notna().all()
+    assert sum("relative to the cohort" in check.message for check in result.checks if check.status == "fail") == 2

@@ -1,0 +1,89 @@
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import macstate
+from macstate.report.figures import MOST_POINTS
+
+HOSTILE = '</script><img src=x onerror="alert(1)"><a href="//x">y</a>'
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    path = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a result's report, and fails the test on any script error, dialog or request."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "blob:", "data:")) or faults.append(request.url),
+    )
+
+    def open_report(result):
+        result.write(tmp_path / "out")
+        page.goto((tmp_path / "out/report.html").as_uri())
+        for menu in page.locator("select").all():
+            for view in reversed(range(menu.locator("option").count())):
+                menu.select_option(index=view)
+        assert page.locator("figure .plot .main-svg:first-child").count() == page.locator("figure").count()
+        return page
+
+    yield open_report
+    page.close()
+    assert not faults
+
+
+def test_the_report_starts_with_the_answer_and_exports_svg(show):
+    result = macstate.demo()
+    page = show(result)
+    assert page.inner_text("#answer") == result.answer
+    assert {
+        "States",
+        "Activities",
+        "Genes behind the calls",
+        "MacSpectrum",
+        "SMaRT",
+        "Input checks",
+        "Methods",
+    } <= set(page.locator("h2").all_inner_texts())
+    with page.expect_download() as download:
+        page.locator("figure[data-name=activities] button").click()
+    assert "simulated_IL4_1" in "".join(ElementTree.parse(download.value.path()).getroot().itertext())
+
+
+def test_names_stay_text(show, counts):
+    counts = counts.rename(columns={"M0_1": HOSTILE})
+    sheet = counts.T[[]].assign(**{HOSTILE: [HOSTILE] * 4 + ["b"] * 4})
+    page = show(macstate.profile(counts, samples=sheet, group=HOSTILE, control=HOSTILE, pool=HOSTILE))
+    assert page.locator("img, figure a").count() == 0
+    assert HOSTILE in page.locator("td").all_inner_texts()
+    assert HOSTILE in page.locator("figure[data-name=activities] .ytick").all_text_contents()
+
+
+def test_many_cells_are_sampled_on_their_embedding(show, cells):
+    many = cells[np.arange(MOST_POINTS + 500) % len(cells)].copy()
+    page = show(macstate.profile(many, methods="state"))
+    assert page.locator("figure[data-name=embedding] .scatterlayer .point").count() == MOST_POINTS
+
+
+def test_it_fits_a_narrow_window(show, cells):
+    page = show(macstate.profile(cells, group="stimulus", within="donor"))
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.reload()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_the_training_report(show, counts):
+    sheet = counts.T[[]].assign(label=["M0", "M0", "", "", "", "", "IL4", "IL4"])
+    assert "Held-out calls" in show(macstate.train(counts, samples=sheet, label="label")).inner_text("main")

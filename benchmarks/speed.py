@@ -1,6 +1,6 @@
 """Wall time and peak memory of whole processes, beside the peer in the same run.
 
-python benchmarks/speed.py SCRATCH_FOLDER [jobs | readers]... [--only TEXT]
+python benchmarks/speed.py SCRATCH_FOLDER [jobs | readers | cuts]... [--only TEXT]
 
 It prints the tables of docs/speed.md. The inputs take 20 GB, and are kept for the next run.
 """
@@ -26,12 +26,14 @@ sc.tl.score_genes(cells, cells.var_names[::100])
 """
 PYTHON = "import macstate, sys; macstate.profile(sys.argv[1], methods='state')"
 STATE = ["--methods", "state", "--no-report"]
+GROUPS = ["--group", "stimulus", "--reference", "M0", "--pair", "donor"]
 JOBS = {
     "100,000 cells, state only": ("cells.h5ad", STATE, SCANPY),
     "the same from Python, nothing written": ("cells.h5ad", PYTHON, SCANPY),
     "the same, gzipped": ("cells_gzip.h5ad", STATE, SCANPY),
     "the same, CSC": ("cells_csc.h5ad", STATE, SCANPY),
     "100,000 cells, four methods and report": ("cells.h5ad", [], SCANPY),
+    "the same, with groups tested": ("cells.h5ad", GROUPS, SCANPY),
     "20,000 cells, dense h5ad, state only": ("cells_dense.h5ad", STATE, SCANPY),
     "20,000 cells, 10x folder, state only": ("tenx", STATE, SCANPY),
     "5,000 cells, CSV, state only": ("cells.csv", STATE, SCANPY),
@@ -138,6 +140,17 @@ def jobs(folder, only):
             print(f"| {title} | {seconds:.2f} | {memory:,.0f} | | | |")
 
 
+def cut_search(folder, only):
+    import numpy as np
+
+    from macstate.stats.time_to_event import search_cuts
+
+    score, follow_up, draw = np.random.default_rng(0).random((3, 1000))
+    start = time.perf_counter()
+    search_cuts(score, follow_up, draw < 0.6, 1000)
+    print(f"1,000 permutations of the cut search on 1,000 patients: {time.perf_counter() - start:.2f} s")
+
+
 def readers(folder, only):
     def seconds(setup, statement, path):
         code = f"import timeit; from macstate.core.chunks import map_chunks; {setup}; path = {path!r}\n"
@@ -161,8 +174,8 @@ def readers(folder, only):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("tables", nargs="*", default=["jobs", "readers"])
+    parser.add_argument("tables", nargs="*", default=["jobs", "readers", "cuts"])
     parser.add_argument("--only", default="")
     arguments = parser.parse_args()
     for table in arguments.tables:
-        {"jobs": jobs, "readers": readers}[table](arguments.folder, arguments.only)
+        {"jobs": jobs, "readers": readers, "cuts": cut_search}[table](arguments.folder, arguments.only)

@@ -37,6 +37,12 @@ def smart():
     return pd.DataFrame({"cluster": table["cluster"], "published": table["symbol"], "gene": gene}).set_index("cluster")
 
 
+def comparison():
+    table = pd.read_csv(DATA / "smart/signatures/comparison_signatures.tsv", sep="\t")
+    table["gene"] = current(table.pop("symbol"), "human")
+    return table.dropna().drop_duplicates().set_index("signature")
+
+
 def macidr():
     table = pd.read_csv(DATA / "macidr/coefficients.csv", float_precision="round_trip")
     table["gene"] = current(table["entrez"], "human")
@@ -88,6 +94,7 @@ def open_reference(files=tuple(OPEN_REFERENCE_STUDIES)):
 
 if __name__ == "__main__":
     smart().to_csv(OUT / "smart.csv")
+    comparison().to_csv(OUT / "comparison.csv")
     macidr().to_csv(OUT / "macidr.csv")
     np.savez_compressed(OUT / "macidr_background.npz", **vars(macidr_background()))
     open_reference().to_csv(OUT / "macspectrum_open.csv")

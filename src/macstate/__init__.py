@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from macstate.expression.profile import Profile, profile
     from macstate.expression.signatures import signatures
     from macstate.simulate import demo
+    from macstate.stats.survival import survival
 
 # Loaded on first use, so that `macstate --help` imports no numerical library.
 _HOMES = {
@@ -25,9 +26,10 @@ _HOMES = {
     "demo": "simulate",
     "profile": "expression.profile",
     "signatures": "expression.signatures",
+    "survival": "stats.survival",
     "train": "discover.train",
 }
-__all__ = ["InputError", "Profile", "Result", "__version__", "demo", "profile", "signatures", "train"]
+__all__ = ["InputError", "Profile", "Result", "__version__", "demo", "profile", "signatures", "survival", "train"]
 
 
 def __getattr__(name: str) -> Any:

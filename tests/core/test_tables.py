@@ -147,5 +147,10 @@ def test_a_sheet_keeps_its_text(tmp_path, suffix):
     }
 
 
+def test_semicolons_in_every_row_s_text_are_not_the_separator(tmp_path):
+    (path := tmp_path / "sheet.csv").write_text("sample,detail\na,MDM; 4 h\nb,MDM; 8 h\n")
+    assert read_frame(path)["detail"].tolist() == ["MDM; 4 h", "MDM; 8 h"]
+
+
 def test_repeated_names_never_take_an_existing_one():
     assert distinct(["a", "a", "a.1", "a"]) == ["a", "a.2", "a.1", "a.3"]

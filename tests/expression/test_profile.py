@@ -79,6 +79,12 @@ def test_controls_apply_within_their_stratum():
         state(counts, samples=sheet.assign(drug=["no"] * 3 + ["yes"] * 3), control="no", within="line")
 
 
+def test_each_donor_is_read_against_its_own_control():
+    counts = simulate.bulk_counts(["M0", "IL4", "IFNb", "IFNb"])
+    sheet = pd.DataFrame({"donor": list("aabb"), "drug": ["no", "yes"] * 2}, counts.columns)
+    assert state(counts, samples=sheet, control="no", pair="donor")["response"].tolist() == ["M0", "IL4", "M0", "M0"]
+
+
 def thinned(cells, total, seed=0):
     shares = cells.X.multiply(1 / cells.X.sum(axis=1)).toarray()
     return anndata.AnnData(sparse.csr_matrix(np.random.default_rng(seed).poisson(total * shares)), cells.obs, cells.var)

@@ -5,7 +5,7 @@ import macstate
 
 def test_every_method_is_listed_with_its_source():
     table = macstate.signatures()["signatures"]
-    assert set(table.index) == {"state", "smart", "macidr", "macspectrum"}
+    assert set(table.index) == {"state", "smart", "comparison", "macidr", "macspectrum"}
     assert table.loc["state", "source"].str.contains("model-labelled").all()
     markers = macstate.signatures("state")["genes"]
     assert set(markers["support"]) == {"supported", "weak", "not measured", "dropped"}

@@ -86,14 +86,28 @@ _expression = _options(
 )
 
 
+_design = _options(
+    click.option("--group", metavar="COLUMN", help="Column of conditions to compare."),
+    click.option("--control", metavar="VALUE", help="The untreated condition. Adds each sample's response."),
+    click.option("--reference", metavar="VALUE", help="A comparator that is not untreated, such as wild type."),
+    click.option("--within", metavar="COLUMN", help="Take controls and compare inside each level of this column."),
+    click.option("--replicate", metavar="COLUMN", help="Column that says which cells form one sample."),
+    click.option("--pair", metavar="COLUMN", help="Column of donors."),
+)
+
+
 @commands.command()
 @_output("macstate-profile")
-@click.option("--group", metavar="COLUMN", help="Column of conditions.")
-@click.option("--control", metavar="VALUE", help="The untreated condition. Adds each sample's response.")
-@click.option("--within", metavar="COLUMN", help="Use the controls inside each level of this column.")
+@_design
+@click.option("--covariates", metavar="LIST", multiple=True, help="Columns or genes to adjust the comparisons for.")
+@click.option("--correlate", metavar="LIST", multiple=True, help="Numeric columns to correlate the scores with.")
 @click.option("--pool", metavar="COLUMN", help="Also call each cluster or sample, with its cells added up.")
 @click.option("--methods", metavar="LIST", default="state,smart,macidr,macspectrum", show_default=True)
 @click.option("--gene-sets", metavar="FILE.gmt", help="Your own gene lists, to score too.")
+@click.option("--explore", is_flag=True, help="Add the papers' gene heatmaps, markers and pseudotime.")
+@click.option("--pathways", metavar="FILE.gmt", help="Explore, and test the gene lists found against these sets.")
+@click.option("--gene-table", metavar="FILE", help="Explore, and intersect the markers with this table's genes.")
+@click.option("--fold-change", type=float, default=1.5, show_default=True, help="The change that counts in exploring.")
 @click.option("--model", metavar="FILE", help="A model from `macstate train`.")
 @click.option("--macspectrum-reference", metavar="DIR", help="Your copy of MacSpectrum's own reference.")
 @_expression
@@ -103,6 +117,29 @@ def profile(out: Path, report: bool, **options: Any) -> None:
     INPUT is a text table, a workbook, an h5ad, loom, 10x or R file, or a folder of them.
     """
     _finish(macstate.profile(progress=_progress(), **options), out, report)
+
+
+@commands.command()
+@click.argument("scores", metavar="SCORES")
+@_output("macstate-survival")
+@click.option("--samples", metavar="FILE", required=True, help="Sheet with each patient's outcome.")
+@click.option("--time", metavar="COLUMN", required=True, help="Column of follow-up times.")
+@click.option("--event", metavar="COLUMN[=VALUE]", required=True, help="Column of status, and its value for an event.")
+@click.option("--score", metavar="LIST", multiple=True, default=["polarity"], show_default=True, help="Scores to test.")
+@click.option("--covariates", metavar="LIST", multiple=True, help="Columns to adjust for.")
+@click.option("--within", metavar="COLUMN", help="Column of strata.")
+@click.option("--pair", metavar="COLUMN", help="Column of patients, to check that none appears twice.")
+@click.option("--subset", metavar="COLUMN=VALUES", multiple=True, help="Use only these patients.")
+@click.option("--horizon", type=float, help="Censor everyone at this time.")
+@click.option("--noise-margin", type=float, help="Also cut this far on each side of the StepMiner threshold.")
+@click.option("--permutations", default=1000, show_default=True, help="For correcting the search over cuts.")
+@click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+def survival(out: Path, report: bool, **options: Any) -> None:
+    """Test scores against outcome.
+
+    SCORES is the folder or the scores.csv of `macstate profile`.
+    """
+    _finish(macstate.survival(**options), out, report)
 
 
 @commands.command()

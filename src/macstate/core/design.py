@@ -3,15 +3,17 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from macstate.core.errors import InputError, choose, listing, nearest
+from macstate.core.numbers import Notation
 from macstate.core.result import Check
 from macstate.core.tables import read_frame
 
@@ -19,6 +21,8 @@ Sheet: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Conditions = str | Sequence[str] | Mapping[str, Any]
 _ROLES = ("group", "within", "replicate", "pair")
 _VALUES = ("control", "reference")
+_MOST_LEVELS = 50
+BATCH = re.compile(r"(?i)(\b|_)(batch|run|lane|plate|flow.?cell|chip|date|experiment)(\b|_|id)")
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,43 @@ class Design:
         recode = levels.get_indexer([*(spelling[text.casefold()] for text in texts), ""])
         return pd.Categorical.from_codes(recode[codes], levels)
 
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as numbers, with NaN for gaps. Text in it is an error."""
+        values, text = self._numbers(self.column(name))
+        if text.any():
+            raise InputError(
+                f"Column {name!r} must hold numbers, and has {listing(self.labels(name)[text].unique(), 3)}."
+            )
+        return values
+
+    def is_numeric(self, name: str) -> bool:
+        return not self._numbers(self.column(name))[1].any()
+
+    def _numbers(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        if self.columns[name].dtype.kind in "iufb":
+            return self.columns[name].to_numpy(float, na_value=np.nan), np.zeros(len(self.columns), bool)
+        labels = self.labels(name)
+        cells = pa.array([*labels.categories, ""], pa.string())
+        values, text = Notation.of(cells, groupers="").read(cells)
+        return values[labels.codes], text[labels.codes]
+
+    def covariates(self, names: Sequence[str]) -> pd.DataFrame:
+        """Numeric columns as they are, and others, batches included, as an indicator for each level but the first."""
+        terms = {}
+        for name in map(self.column, names):
+            values, text = self._numbers(name)
+            if text.any() and np.isfinite(values).sum() > 2 * text.sum():
+                self.numbers(name)  # Mostly numbers: the text is a slip, and is reported.
+            if text.any() or BATCH.search(name):
+                labels = self.labels(name)
+                if len(labels.categories) > _MOST_LEVELS:
+                    raise InputError(f"Column {name!r} has {len(labels.categories):,} levels: too many to adjust for.")
+                for at, level in enumerate(labels.categories[1:], 1):
+                    terms[f"{name}={level}"] = np.where(labels.codes < 0, np.nan, labels.codes == at)
+            else:
+                terms[name] = values
+        return pd.DataFrame(terms, pd.RangeIndex(len(self.columns)))
+
     def level(self, column: str, value: str) -> str:
         return choose(value, self.labels(column).categories, f"{column!r} value")
 
@@ -70,6 +111,19 @@ class Design:
         if self.within:
             return self.labels(self.within)
         return pd.Categorical.from_codes(np.zeros(len(self.columns), np.int8), [""])
+
+    def cells(self) -> pd.Categorical:
+        """Each row's stratum and group together, named as by `cell_name`."""
+        outer = self.strata()
+        inner = self.labels(self.group) if self.group else pd.Categorical.from_codes(0 * outer.codes.clip(0), ["all"])
+        codes = outer.codes.astype(int) * len(inner.categories) + inner.codes
+        names = [self.cell_name(stratum, group) for stratum in outer.categories for group in inner.categories]
+        codes[(inner.codes < 0) | (outer.codes < 0)] = -1
+        return pd.Categorical.from_codes(codes, names).remove_unused_categories()
+
+    @staticmethod
+    def cell_name(stratum: str, group: str) -> str:
+        return f"{stratum}: {group}" if stratum else group
 
     def controls(self) -> np.ndarray:
         if self.group is None or self.control is None:
@@ -111,6 +165,12 @@ class Design:
                 f"Columns that hold it: {listing(holders)}."
             )
         return holders[0]
+
+
+def names_in(names: str | Iterable[str], known: Container[str] = ()) -> list[str]:
+    """Names given as a list, or as text with commas between them."""
+    parts = ([name] if name in known else name.split(",") for name in ([names] if isinstance(names, str) else names))
+    return list(dict.fromkeys(name.strip() for part in parts for name in part if name.strip()))
 
 
 def _text(value: object) -> str:

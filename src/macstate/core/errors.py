@@ -46,7 +46,7 @@ def optional(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f'This needs the {module} package. In the macstate folder, run: pip install ".[{extra}]"'
+            f'This needs the {module.partition(".")[0]} package. In the macstate folder, run: pip install ".[{extra}]"'
         ) from error
 
 

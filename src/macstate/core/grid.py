@@ -181,9 +181,10 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The first separator that splits nearly every line, and most of them into one width."""
-    body = [line for line in lines if line.strip() and not line.startswith(COMMENT)] or lines
-    body = [re.sub(r'"[^"]*"', "q", line[:20_000]) for line in body[len(body) // 2 :]]
+    """Of the marks that split the lower lines evenly, the one that fits most lines, the header included."""
+    lines = [line for line in lines if line.strip() and not line.startswith(COMMENT)] or lines
+    lines = [re.sub(r'"[^"]*"', "q", line[:20_000]) for line in lines]
+    body = lines[len(lines) // 2 :]
     decimal_commas = all(
         len(line.split()) > 1 and all(re.fullmatch(r"[-+\d.,eE]*\d", word) for word in line.split() if "," in word)
         for line in body
@@ -191,7 +192,10 @@ def _separator(lines: list[str]) -> str:
     candidates = "\t;|" if decimal_commas else "\t;|,"
     split = {mark: [line.count(mark) for line in body if mark in line] for mark in candidates}
     found = [mark for mark in candidates if len(split[mark]) > len(body) / 2]
-    for mark in found:
-        if Counter(split[mark]).most_common(1)[0][1] >= 0.9 * len(split[mark]):
-            return mark
-    return max(found, key=lambda mark: sum(split[mark]), default=" ")
+
+    def fit(mark: str) -> tuple[bool, int]:
+        usual, times = Counter(split[mark]).most_common(1)[0]
+        even = times >= 0.9 * len(split[mark])
+        return even, sum(max(usual - 1, 1) <= line.count(mark) <= usual for line in lines) if even else sum(split[mark])
+
+    return max(found, key=fit, default=" ")

@@ -142,7 +142,9 @@ def numeric_table(path: Path, grid: Grid) -> Table | None:
 
     header = max(headings, key=merit, default=None)
     if header is not None:  # A first row with a typing slip is still data, and the slip must be reported.
-        start = min([start, *(row for at, row in enumerate(plain) if row > header and numbers[at] > words[at])])
+        start = min(
+            [start, *(row for at, row in enumerate(plain) if row > header and numbers[at] >= max(words[at], 1))]
+        )
     names = [] if header is None else _aligned(head[header], body, width)
     names = clean(pa.array(_pad(names, max(width, _filled(names)))))
     return Table(path, grid, start, names, [head[row] for row in filled if row < start and row != header])

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from macstate.expression.methods.smart import step_thresholds
 from macstate.expression.state.calls import NO_CALLS
 from macstate.expression.state.model import REST, family
+from macstate.stats.stepminer import step_threshold
 
 # What each method's own categories mean in our coarse classes.
 _MEANING = {
@@ -30,8 +30,7 @@ def smart_quadrants(scores: pd.DataFrame) -> pd.Categorical:
     """Reactive if both scores are at or below their StepMiner thresholds, and tolerant if both are above."""
     values = scores[["smart_c13", "smart_c14_3"]].to_numpy()
     scored = np.isfinite(values).all(axis=1)
-    ordered = np.sort(values[scored].T, axis=1)
-    above = (values > step_thresholds(np.ones_like(ordered), ordered)).sum(axis=1)
+    above = (values > [step_threshold(column) for column in values[scored].T]).sum(axis=1)
     return pd.Categorical.from_codes(np.where(scored, above, -1), ["reactive", "neither", "tolerant"])
 
 

@@ -29,6 +29,7 @@ from macstate.expression.scale import (
 from macstate.expression.source import Matrix, Rows, Source, Span
 
 _PROBED_SAMPLES = 32
+_ABUNDANT_LEVEL, _MOST_MISSED_IN_BULK = 5.0, 0.1
 _INFINITY_BITS = 0x7F800000
 _MOST_GAP_PATTERNS = 500
 
@@ -112,6 +113,7 @@ class Part:
     rows: Rows
     match: GeneMatch
     scale: Scale
+    single_cells: bool
     panel: Panel = field(init=False)
     merged_into: np.ndarray = field(init=False)
 
@@ -214,6 +216,10 @@ class Dataset:
     @property
     def species(self) -> str:
         return self.parts[0].match.species
+
+    @property
+    def unit(self) -> str:
+        return "cell" if any(part.single_cells for part in self.parts) else "sample"
 
     @cached_property
     def files(self) -> pd.Categorical:
@@ -354,7 +360,11 @@ def _examine(
             f"{np.nanmax(sample):.3g}, and abundant genes do not rank above rare ones. "
             "That cannot be undone: give counts, TPM or log values."
         )
-    return Part(source, name, matrix.rows, match, scale)
+    # Cells must never be taken for replicates, so anything that misses many abundant genes counts as cells.
+    abundant = spread[:, usual > _ABUNDANT_LEVEL]
+    lowest = np.nanmin(spread, axis=1, keepdims=True, initial=np.inf)
+    missed = ((abundant == 0) | (abundant == lowest)).mean(axis=1) if abundant.size else [scale.shallow]
+    return Part(source, name, matrix.rows, match, scale, bool(np.median(missed) > _MOST_MISSED_IN_BULK))
 
 
 def _probe_genes(ids: dict[str, Names], platform: pd.DataFrame, path: str) -> dict[str, Names]:

@@ -12,7 +12,7 @@ from macstate.expression.methods import Method
 from macstate.expression.state.calls import FLAGS, NO_CALLS, NOT_MACROPHAGE, TISSUE, UNCERTAIN
 
 _MOST_CORRELATED = 5000
-_FOLLOWS_DEPTH, _DEPTH_RATIO = 0.4, 1.5
+_FOLLOWS_DEPTH = 0.4
 
 
 def tallies(scores: pd.DataFrame) -> dict[str, dict[str, int]]:
@@ -73,18 +73,18 @@ def answer(scores: pd.DataFrame, design: Design, species: str, unit: str) -> str
         treated = scores[~design.controls() & (state != NOT_MACROPHAGE) & scores["response"].notna()]
         if (treated["response"] != treated["state"]).any():
             shares = _shares(treated["response"])
-            sentences.append(f"Against {design.control}, the others read as {shares}, where M0 means unchanged.")
+            sentences.append(f"Responses against {design.control} (M0 is no change): {shares}.")
         elif len(treated):
             sentences.append(f"Comparing with {design.control} gives the same calls.")
     return " ".join(sentences)
 
 
-def checks(scores: pd.DataFrame, design: Design, dataset: Dataset, methods: Sequence[Method], unit: str) -> list[Check]:
+def checks(scores: pd.DataFrame, dataset: Dataset, methods: Sequence[Method], unit: str) -> list[Check]:
     if "state" not in scores:
         return []
     found = [_calls(scores, unit)]
     if unit == "cell":
-        found += _depth(scores, design, methods)
+        found += _depth(scores, methods)
     if relative := " and ".join(method.title for method in methods if method.relative and not method.left_empty):
         states = set(scores["state"].unique()).difference(NO_CALLS)
         message = f"{relative} scores are relative to this cohort, and change when samples are added or removed."
@@ -109,7 +109,7 @@ def _calls(scores: pd.DataFrame, unit: str) -> Check:
     return Check("Calls", "warn" if many else "pass", message)
 
 
-def _depth(scores: pd.DataFrame, design: Design, methods: Sequence[Method]) -> list[Check]:
+def _depth(scores: pd.DataFrame, methods: Sequence[Method]) -> list[Check]:
     usable = np.flatnonzero(scores["polarity"].notna() & ~flagged(scores, "low_depth"))
     if len(usable) < 30:
         return []
@@ -121,16 +121,4 @@ def _depth(scores: pd.DataFrame, design: Design, methods: Sequence[Method]) -> l
     listed = ", ".join(f"{name} {value:+.2f}" for name, value in following.items())
     strong = ", ".join(following.index[following.abs() > _FOLLOWS_DEPTH])
     message = f"These scores follow the genes detected in a cell: {strong}. " if strong else ""
-    found = [Check("Depth", "warn" if strong else "pass", f"{message}Rank correlation with depth: {listed}.")]
-    if design.group:
-        medians = (
-            scores["genes_detected"].iloc[usable].groupby(design.labels(design.group)[usable], observed=True).median()
-        )
-        if len(medians) > 1 and medians.max() > _DEPTH_RATIO * medians.min():
-            message = (
-                f"The groups differ in depth: a median of {medians.max():,.0f} genes a cell in "
-                f"{medians.idxmax()!r} and "
-                f"{medians.min():,.0f} in {medians.idxmin()!r}. Shallower cells are more often uncertain."
-            )
-            found.append(Check("Depth by group", "warn", message))
-    return found
+    return [Check("Depth", "warn" if strong else "pass", f"{message}Rank correlation with depth: {listed}.")]

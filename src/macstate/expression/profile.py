@@ -11,27 +11,31 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.chunks import Progress
-from macstate.core.design import Conditions, Design, Sheet
+from macstate.core.design import Conditions, Design, Sheet, names_in
 from macstate.core.errors import InputError, choose
 from macstate.core.modelfile import ModelFile
-from macstate.core.result import TEMPLATE, Result
+from macstate.core.result import TEMPLATE, Check, Result
 from macstate.expression import findings
+from macstate.expression.conclusions import as_correlation, conclude
 from macstate.expression.dataset import Dataset, open_dataset
+from macstate.expression.explore import Views
+from macstate.expression.explore.sample import Sample
 from macstate.expression.methods import Method
+from macstate.expression.methods.gene_levels import GeneLevels
 from macstate.expression.methods.gene_sets import GeneLists, GeneSets
 from macstate.expression.methods.macidr import Macidr
 from macstate.expression.methods.macspectrum import MacSpectrum, OriginalMacSpectrum
-from macstate.expression.methods.smart import Smart
-from macstate.expression.methods.state import State, TooFewGenes, responses
+from macstate.expression.methods.smart import ComparisonSignatures, Smart
+from macstate.expression.methods.state import State, TooFewGenes
+from macstate.expression.responses import responses
 from macstate.expression.runner import Run
 from macstate.expression.state.calls import NOT_MACROPHAGE
-from macstate.expression.state.depth import POOLED
 from macstate.expression.state.model import from_file, shipped_file
 
 PathLike = str | os.PathLike[str]
-PUBLISHED = {"smart": Smart, "macidr": Macidr, "macspectrum": MacSpectrum}
-METHODS = ("state", *PUBLISHED)
-MOST_SET_SCORES = 200_000_000
+PUBLISHED = {"smart": Smart, "macidr": Macidr, "macspectrum": MacSpectrum, "comparison": ComparisonSignatures}
+METHODS = ("state", "smart", "macidr", "macspectrum")
+MOST_SCORES = 200_000_000
 _LEAST_POOLED_SHARE = 0.1
 _MOST_TEMPLATE_ROWS = 2000
 
@@ -64,11 +68,20 @@ def profile(
     samples: Sheet | None = None,
     group: str | None = None,
     control: str | None = None,
+    reference: str | None = None,
     within: str | None = None,
+    replicate: str | None = None,
+    pair: str | None = None,
+    covariates: str | Iterable[str] = (),
+    correlate: str | Iterable[str] = (),
     subset: Conditions | None = None,
     pool: str | None = None,
     methods: str | Iterable[str] = METHODS,
     gene_sets: GeneLists | None = None,
+    explore: bool = False,
+    pathways: GeneLists | None = None,
+    gene_table: PathLike | None = None,
+    fold_change: float = 1.5,
     model: PathLike | ModelFile | None = None,
     macspectrum_reference: PathLike | None = None,
     platform: PathLike | None = None,
@@ -90,14 +103,24 @@ def profile(
     group, control, within
         The column of conditions, its untreated value, and a column inside whose levels controls apply.
         `control` adds `response`: the state relative to the controls, where M0 means unchanged.
+    reference
+        A value of `group` to compare with that is not untreated, such as wild type.
+    replicate, pair
+        The column that says which cells form one sample, and the column of donors. With `group`, the table
+        `groups` tests every score between replicates.
+    covariates, correlate
+        Columns or genes to adjust the comparisons for, and numeric columns to correlate the scores with.
     subset
         Score only some samples: ``"cell_type=Mono,Mac"`` or ``{"cell_type": ["Mono", "Mac"]}``.
     pool
         A column of clusters or samples. The cells of each are added up and called, in the table `pooled`.
     methods
-        Any of state, smart, macidr and macspectrum.
+        Any of state, smart, macidr and macspectrum; and comparison, for four older signatures.
     gene_sets
         A GMT file, or lists of genes by name. Each gives a column `set_<name>`.
+    explore, pathways, gene_table, fold_change
+        Add the papers' views of their genes. Their gene lists are tested against `pathways` (as `gene_sets`),
+        and the markers are intersected with the genes in the file `gene_table`.
     model
         A model from `train`, in place of the shipped one.
     macspectrum_reference
@@ -114,87 +137,138 @@ def profile(
     `result.scores` has the calls. An activity is 0 at rest and about 1 at a full response, and `polarity`
     above 0 is M1-like. `result.write(folder)` saves the tables and the report.
     """
-    wanted = {choose(name, METHODS, "method") for name in (methods.split(",") if isinstance(methods, str) else methods)}
+    wanted = {choose(name, ["state", *PUBLISHED], "method") for name in names_in(methods)}
     model_file = model if model is None or isinstance(model, ModelFile) else ModelFile.load(Path(model))
     dataset = open_dataset(data, species=species, scale=scale, layer=layer, assay=assay, platform=platform)
-    roles = {"group": group, "control": control, "within": within}
-    described = samples is not None or subset or pool or any(value is not None for value in roles.values())
+    roles = {
+        "group": group,
+        "control": control,
+        "reference": reference,
+        "within": within,
+        "replicate": replicate,
+        "pair": pair,
+    }
+    described = (
+        samples is not None
+        or subset
+        or pool
+        or correlate
+        or covariates
+        or any(value is not None for value in roles.values())
+    )
     design = Design.build(dataset.columns() if described else pd.DataFrame(index=dataset.samples), samples, **roles)
     keep = design.select(subset)
-    design = design.take(keep)
+    design, numbers = as_correlation(design.take(keep), names_in(correlate, design.columns))
+    covariates = names_in(covariates, design.columns)
+    if (covariates and not design.group) or fold_change <= 1:
+        raise InputError("--covariates needs --group, and --fold-change must be above 1.")
+    in_sheet = [name for name in covariates if name.casefold() in map(str.casefold, design.columns)]
 
     model_file = model_file or shipped_file(dataset.species)
-    state = _state(dataset, model_file, needed="state" in wanted or bool(pool) or control is not None)
-    others: list[Method] = [
-        OriginalMacSpectrum(dataset.species, Path(macspectrum_reference))
-        if name == "macspectrum" and macspectrum_reference
-        else kind(dataset.species)
-        for name, kind in PUBLISHED.items()
-        if name in wanted
-    ]
-    if gene_sets is not None:
-        others.append(GeneSets(dataset.species, gene_sets))
-        if len(others[-1].columns) * keep.sum() > MOST_SET_SCORES:
-            raise InputError(
-                f"That many gene sets and cells make over {MOST_SET_SCORES:,} scores. Use fewer sets at once."
-            )
+    state = _state(dataset, model_file, needed="state" in wanted or bool(pool))
+    others = _methods(
+        dataset.species, wanted, macspectrum_reference, gene_sets, [name for name in covariates if name not in in_sheet]
+    )
+    if sum(len(method.columns) for method in others.values()) * keep.sum() > MOST_SCORES:
+        raise InputError(f"That many gene sets and cells make over {MOST_SCORES:,} scores. Use fewer sets at once.")
     pools = design.labels(pool) if pool else None
     run = Run(
         int(keep.sum()),
         state,
-        others,
+        list(others.values()),
         None if pools is None else pools.codes.astype(int),
         control is not None,
     )
     run.stream(dataset.chunks(keep), progress)
-    if "state" not in wanted and all(method.left_empty for method in others):
-        raise InputError(" ".join(method.check().message for method in others) or "Choose at least one method.")
+    scored = {name: method for name, method in others.items() if not method.left_empty}
+    if "state" not in wanted and not scored:
+        raise InputError(" ".join(method.check().message for method in run.methods) or "Choose at least one method.")
 
-    columns = state.spell(run.state_columns) if state and "state" in wanted else {}
-    if state and control is not None:
-        response = responses(state, run.calls, design.strata(), design.controls(), run.state_columns)
-        columns = {name: columns.pop(name) for name in list(columns)[:1]} | {"response": response} | columns
-    columns |= run.method_table()
-    if len(dataset.parts) > 1:
-        columns["file"] = dataset.files[keep]
-    tables = {"scores": (scores := pd.DataFrame(columns, design.columns.index, copy=False))}
-    checks = [check for part in dataset.parts for check in part.checks()] + design.checks
-    coverage = {method.title: method.coverage for method in others}
-    if state and "state" in wanted:
-        tables["contributions"] = state.contribution_table(run.contributions, scores)
-        poorest = min(run.panels, key=lambda panel: (len(state.scorer(panel).present), panel.key))
-        checks += state.checks(poorest)
-        coverage = {"state": state.coverage(poorest)} | coverage
+    own = state if "state" in wanted else None
+    scores = _scores(run, own, design, dataset.files[keep] if len(dataset.parts) > 1 else None)
+    cells = dataset.unit == "cell"
+    found = conclude(scores, design, run.cohort, cells, in_sheet, numbers)
+    tables = {"scores": scores} | found.tables
+    checks = [check for part in dataset.parts for check in part.checks()] + design.checks + found.checks
+    coverage = {method.title: method.coverage for method in run.methods}
+    if own:
+        tables["contributions"] = own.contribution_table(run.contributions, scores)
+        poorest = min(run.panels, key=lambda panel: (len(own.scorer(panel).present), panel.key))
+        checks += own.checks(poorest)
+        coverage = {"state": own.coverage(poorest)} | coverage
     if state and pools is not None:
         tables["pooled"] = _pooled(state, run, pools)
-    unit = "cell" if state and np.median(run.depths) < POOLED else "sample"
-    if samples is None and (names := _template_names(dataset, scores, unit)):
-        tables[TEMPLATE] = pd.DataFrame({"group": "", "replicate": ""}, pd.Index(names, name="sample"))
-    checks += [method.check() for method in others] + findings.checks(scores, design, dataset, others, unit)
+    checks += [method.check() for method in run.methods] + findings.checks(scores, dataset, run.methods, dataset.unit)
+
+    explored = Views()
+    if (explore or pathways is not None or gene_table) and run.cohort.any():
+        from macstate.expression.explore.run import explore as papers_views
+
+        sample = Sample.draw(dataset, keep, run.cohort, design, scores, cells)
+        contrasts = found.comparison.contrasts if found.comparison else []
+        explored = papers_views(
+            sample, scored, tables.get("contributions"), contrasts, numbers, fold_change, gene_table, pathways
+        )
+        checks.append(
+            Check("Explore", "pass", f"The papers' views use {len(sample.rows):,} of {run.cohort.sum():,} macrophages.")
+        )
+    if samples is None:
+        tables[TEMPLATE] = pd.DataFrame({"group": "", "replicate": ""}, _template_names(dataset, scores))
 
     def page(result: Result) -> str:
         from macstate.expression.sections import Context, render  # Only a report needs its imports.
 
-        return render(result, Context(dataset, keep, design, state, others, unit))
+        return render(
+            result, Context(dataset, keep, design, own, run.methods, dataset.unit, found, covariates, explored.sections)
+        )
 
+    options = {"subset": subset, "pool": pool, "covariates": covariates, "correlate": numbers}
     return Profile(
         command="profile",
-        answer=findings.answer(scores, design, dataset.species, unit),
-        tables=tables,
+        answer=f"{findings.answer(scores, design, dataset.species, dataset.unit)} {found.sentence}".strip(),
+        tables=tables | explored.tables,
         inputs=[part.source.path for part in dataset.parts],
         decisions={
             "species": dataset.species,
             "inputs": [part.decisions() for part in dataset.parts],
-            "methods": [name for name in METHODS if name in wanted],
-            "relative_to_cohort": [name for method in others if method.relative for name in method.columns],
-            "design": design.roles() | ({"subset": str(subset)} if subset else {}) | ({"pool": pool} if pool else {}),
+            "methods": [name for name in ("state", *PUBLISHED) if name in wanted],
+            "relative_to_cohort": [name for method in run.methods if method.relative for name in method.columns],
+            "noise_margins": {
+                name: margin
+                for method in scored.values()
+                if isinstance(method, Smart)
+                for name, margin in method.noise_margins().items()
+            },
+            "design": design.roles() | {name: str(value) for name, value in options.items() if value},
             "model": model_file.provenance,
             "coverage": coverage,
         },
         checks=checks,
-        headline={"samples": len(scores), "unit": unit, **findings.tallies(scores)},
+        headline={"samples": len(scores), "unit": dataset.unit, **findings.tallies(scores)},
         page=page,
     )
+
+
+def _methods(
+    species: str, wanted: set[str], original: PathLike | None, gene_sets: GeneLists | None, genes: list[str]
+) -> dict[str, Method]:
+    methods: dict[str, Method] = {name: kind(species) for name, kind in PUBLISHED.items() if name in wanted}
+    if original and "macspectrum" in wanted:
+        methods["macspectrum"] = OriginalMacSpectrum(species, Path(original))
+    if gene_sets is not None:
+        methods["gene sets"] = GeneSets(species, gene_sets)
+    if genes:
+        methods["genes"] = GeneLevels(species, genes)
+    return methods
+
+
+def _scores(run: Run, state: State | None, design: Design, files: pd.Categorical | None) -> pd.DataFrame:
+    columns = state.spell(run.state_columns) if state else {}
+    if state and design.control is not None:
+        response = responses(state, run.calls, design, run.state_columns)
+        columns = {"state": None, "response": response} | columns
+    columns |= run.method_table() | ({} if files is None else {"file": files})
+    return pd.DataFrame(columns, design.columns.index, copy=False)
 
 
 def _state(dataset: Dataset, file: ModelFile, needed: bool) -> State | None:
@@ -228,8 +302,7 @@ def _pooled(state: State, run: Run, pools: pd.Categorical) -> pd.DataFrame:
     return table.set_axis(pd.Index(pools.categories[numbers], name="pool"))
 
 
-def _template_names(dataset: Dataset, scores: pd.DataFrame, unit: str) -> list[str]:
+def _template_names(dataset: Dataset, scores: pd.DataFrame) -> pd.Index:
     """Cells are described by their file; a sheet with a row for each would not be typed by hand."""
-    if len(dataset.parts) > 1 and unit == "cell" and len(scores) > len(dataset.parts):
-        return list(dataset.files.categories)
-    return list(scores.index) if len(scores) <= _MOST_TEMPLATE_ROWS else [dataset.files.categories[0]]
+    by_file = dataset.unit == "cell" and (len(scores) > len(dataset.parts) > 1 or len(scores) > _MOST_TEMPLATE_ROWS)
+    return pd.Index(dataset.files.categories if by_file else scores.index, name="sample")

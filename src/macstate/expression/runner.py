@@ -49,13 +49,12 @@ class Run:
     method_columns: Columns = field(default_factory=dict)
     contributions: Any = 0
     calls: list[tuple[np.ndarray, Calls]] = field(default_factory=list)
-    depths: np.ndarray = field(init=False)
     cohort: np.ndarray = field(init=False)
     panels: set[Panel] = field(default_factory=set)
     pools: Pools | None = None
 
     def stream(self, chunks: Sequence[Chunk], progress: Progress | None = None) -> "Run":
-        self.cohort, self.depths = np.ones(self.samples, bool), np.zeros(self.samples, np.int8)
+        self.cohort = np.ones(self.samples, bool)
         self.method_columns = {
             name: np.full(self.samples, np.nan) for method in self.methods for name in method.columns
         }
@@ -126,7 +125,6 @@ class Run:
                 self.state_columns[name] = np.zeros(self.samples, values.dtype)
             self.state_columns[name][rows] = values
         self.contributions += calls.contributions
-        self.depths[rows] = calls.depth
         self.cohort[rows] = self.state.in_cohort(calls.columns)  # type: ignore[union-attr]
         if self.keep_calls:
             self.calls.append((rows, replace(calls, columns={}, contributions=np.zeros(0))))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,14 @@ from macstate.core.design import Design
 from macstate.core.errors import reading
 from macstate.core.result import Report, Result, Section
 from macstate.expression import agreement
+from macstate.expression.conclusions import Conclusions
 from macstate.expression.dataset import Dataset
 from macstate.expression.methods import Method
 from macstate.expression.methods.macspectrum import REGIONS
 from macstate.expression.methods.state import State
 from macstate.expression.signatures import marker_table
 from macstate.expression.state.calls import NO_CALLS
-from macstate.report import figures, page
+from macstate.report import comparison, figures, page
 
 COLOURS = {
     "M0": "#8D97A3", "LPS_early": "#F29E4C", "LPS_late": "#D9622B", "LPS_IFNg": "#A3192B", "IFNg": "#E377A2",
@@ -33,6 +35,7 @@ _SUPPORT = {
     "marker of another state or origin": "#B9C1CB",
 }
 _MOST_ROWS, _MOST_GROUPINGS, _TOP_GENES = 100, 6, 15
+_OURS = "macstate's call"
 _EMBEDDING = ("umap", "tsne", "t-sne", "spatial", "pca")
 
 
@@ -44,6 +47,9 @@ class Context:
     state: State | None
     methods: Sequence[Method]
     unit: str
+    conclusions: Conclusions
+    covariates: Sequence[str]
+    explored: Sequence[Section]
 
     @cached_property
     def groupings(self) -> dict[str, pd.Categorical]:
@@ -53,16 +59,7 @@ class Context:
             design = replace(design, columns=self.dataset.columns()[self.keep])
         found = {}
         if design.group and design.within:
-            inner, outer = design.labels(design.group), design.labels(design.within)
-            codes = np.where(
-                (inner.codes < 0) | (outer.codes < 0),
-                -1,
-                outer.codes.astype(int) * len(inner.categories) + inner.codes,
-            )
-            names = [f"{level}: {name}" for level in outer.categories for name in inner.categories]
-            found[f"{design.within} and {design.group}"] = pd.Categorical.from_codes(
-                codes, names
-            ).remove_unused_categories()
+            found[f"{design.within} and {design.group}"] = design.cells()
         for name in dict.fromkeys([*filter(None, [design.group]), *design.columns]):
             if len(found) < _MOST_GROUPINGS and (name == design.group or design.columns[name].dtype.kind not in "fi"):
                 sample = design.columns[name].iloc[:2000]
@@ -78,10 +75,45 @@ def render(result: Result, context: Context) -> str:
     sections = (
         [*_own(result, context)] if "state" in scores else [Section("Scores", "All are in scores.csv.", [scores])]
     )
-    sections += _published(scores, context)
+    sections[1:1] = _conclusions(result, context.conclusions)
+    sections += [*_published(scores, context), *_smart_by_group(result, context), *context.explored]
     used = [method for method in context.methods if not method.left_empty]
     citations = [f"macstate {__version__}.", *filter(None, (method.citation for method in used))]
     return page.render(result, Report("Macrophage states", sections, _methods(result, context, used), citations))
+
+
+def _conclusions(result: Result, found: Conclusions) -> Iterator[Section]:
+    if (compared := found.comparison) and len(compared.table):
+        units = compared.replicates
+        yield comparison.section(compared.table, units.keys, compared.values, units.of_row, result["scores"])
+    if "correlations" in found.tables:
+        table = found.tables["correlations"].sort_values("spearman_p", kind="stable")
+        yield Section("Correlations", "Over replicates, inside each group. All are in correlations.csv.", [table])
+
+
+def _smart_by_group(result: Result, context: Context) -> Iterator[Section]:
+    if not (compared := context.conclusions.comparison) or "smart_calls" not in result.tables:
+        return
+    keys, views = compared.replicates.keys, {}
+    for score in ("smart_overall", "smart_c13", "smart_c14_3"):
+        table = compared.table.loc[[score]].dropna(subset="auc").head(_MOST_GROUPINGS)
+        for title, row in zip(comparison.titles(table), table.itertuples(), strict=True):
+            inside = (keys["within"] == row.within) & keys["group"].isin([row.group, row.reference])
+            values = compared.values.loc[inside, score]
+            bars = pd.DataFrame({"value": values - values.mean(), "kind": keys["group"][inside].astype(str)})
+            bars = bars.set_axis(keys["replicate"][inside].astype(str)).sort_values("value")
+            views[f"{score}, {title}: AUC {row.auc:.2f}"] = bars.iloc[:: len(bars) // _MOST_ROWS + 1]
+    colours = dict(zip(keys["group"].astype(str).unique(), cycle(figures.PALETTE)))
+    text = (
+        "Replicates in the order of their score. A group is hyper-reactive if cluster 13's genes are up against its "
+        "reference, and hyper-tolerant if those of clusters 14 and 3 are."
+    )
+    if views:
+        yield Section(
+            "SMaRT by group",
+            text,
+            [figures.bars("smart_order", views, "Score, around the mean", colours), result["smart_calls"]],
+        )
 
 
 def _shares(calls: pd.Series, context: Context) -> dict[str, pd.DataFrame]:
@@ -139,7 +171,7 @@ def _own(result: Result, context: Context) -> Iterator[Section]:
     if scores["polarity"].notna().any():
         activities = scores.filter(regex="^activity_").rename(columns=lambda name: name.removeprefix("activity_"))
         views = {f"Each {unit}": activities} if few else {}
-        for name, labels in (context.groupings | {"state": scores["state"].array}).items():
+        for name, labels in (context.groupings | {_OURS: scores["state"].array}).items():
             views[f"Mean by {name}"] = activities.groupby(labels, observed=True).mean().dropna()
         text = (
             "How strongly each stimulus's programme is on: 0 at rest, and about 1 at a full response in culture"
@@ -210,7 +242,7 @@ def _sampled(count: int) -> str:
 
 
 def _published(scores: pd.DataFrame, context: Context) -> Iterator[Section]:
-    views = {"state": scores["state"]} if "state" in scores else {}
+    views = {_OURS: scores["state"]} if "state" in scores else {}
     views |= {name: pd.Series(labels) for name, labels in list(context.groupings.items())[:2]}
     views = {f"Coloured by {name}": values for name, values in views.items()} or {"": pd.Series("all", scores.index)}
     relative = "Both axes are relative to this cohort: even identical samples spread over the plane."
@@ -271,5 +303,17 @@ def _methods(result: Result, context: Context, used: Sequence[Method]) -> str:
         inside = f" within each {context.design.within}" if context.design.within else ""
         sentences.append(
             f"Responses were called relative to the mean of the {context.design.control} controls{inside}."
+        )
+    if (compared := context.conclusions.comparison) and compared.table["p"].notna().any():
+        terms = [*filter(None, [context.design.pair]), *context.covariates]
+        sentences.append(
+            f"{'Macrophages were averaged by replicate, and groups' if context.unit == 'cell' else 'Groups'} were "
+            "compared by contrasts of one linear model for each score"
+            + (
+                f", with terms for {', '.join(terms)}"
+                if terms
+                else " (Welch's form with four or more replicates a group)"
+            )
+            + ", and Benjamini-Hochberg correction over all scores and comparisons."
         )
     return " ".join([*sentences, *(method.describe() for method in used)])

@@ -10,10 +10,12 @@ from macstate.expression.methods import macidr, macspectrum, smart
 from macstate.expression.state.fit import contradicted
 from macstate.expression.state.model import StateModel, from_file, shipped_file
 from macstate.report.page import render
+from macstate.stats.enrichment import over_representation
 
 _SOURCES = {
     "state": "macstate: model-labelled prior, updated by public studies",
     "smart": "Ghosh, Sahoo et al. 2023, eBioMedicine",
+    "comparison": "the lists that Ghosh, Sahoo et al. 2023 compare with",
     "macidr": "Chen, Li Yim et al. 2019, Front. Immunol.",
     "macspectrum": "genes of Li et al. 2019, JCI Insight; macstate's open reference",
 }
@@ -23,6 +25,7 @@ _PREDICTIONS = {
     3: "losing or overexpressing it changes little",
 }
 _LEAST_EFFECT = 1.0
+_SMART_UNIVERSE = 13_037
 
 
 def marker_table(model: StateModel) -> pd.DataFrame:
@@ -63,6 +66,10 @@ def _members() -> pd.DataFrame:
                 "weight": smart.CLUSTER_WEIGHTS["smart_overall"][number],
             }
             frames.append(pd.DataFrame(own).assign(method="smart", species=species))
+    lists = smart.comparison_lists()
+    frames.append(
+        lists.assign(signature=lists["signature"] + " " + lists["part"], method="comparison", species="human")
+    )
     for method, species, table in (
         ("macidr", "human", macidr.published().iloc[1:].replace(0, np.nan)),
         ("macspectrum", "mouse", macspectrum.open_reference()),
@@ -77,7 +84,7 @@ def _members() -> pd.DataFrame:
 def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
     """List the shipped signatures and models.
 
-    `name` is a method (state, smart, macidr, macspectrum), whose genes are then listed, or a gene. For a
+    `name` is a method (state, smart, comparison, macidr, macspectrum), whose genes are then listed, or a gene. For a
     gene, in either species, the result shows where it appears and what SMaRT predicts of changing it.
     """
     members = _members()
@@ -91,6 +98,8 @@ def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
         table = kept["gene"].agg(genes="size", examples=lambda names: " ".join(names[:4])).reset_index(level=[1, 2])
         tables = {"signatures": table.assign(source=table.index.map(_SOURCES)), "genes": members}
         tables = dict(reversed(tables.items())) if method else tables
+        if method and method.casefold() == "comparison":
+            tables = {"overlaps": _overlaps()} | tables
         answer = (
             f"{len(table)} signatures. The state model's markers are model-labelled; `support` says what the data "
             "show for each."
@@ -102,6 +111,15 @@ def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
         tables=tables,
         page=lambda result: render(result, Report("Signatures", sections, "", [])),
     )
+
+
+def _overlaps() -> pd.DataFrame:
+    """SMaRT's clusters against the other signatures, in the authors' universe of genes."""
+    ours = {f"cluster {number}": set(genes.symbols("human")[own]) for number, own in smart.clusters("human").items()}
+    theirs = {" ".join(name): set(own) for name, own in smart.comparison_lists().groupby(["signature", "part"])["gene"]}
+    named = set().union(*ours.values(), *theirs.values())
+    universe = named.union(map(str, range(_SMART_UNIVERSE - len(named))))
+    return over_representation(ours, theirs, universe).drop(columns="genes")
 
 
 def _about(gene: str, members: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -15,6 +15,7 @@ PALETTE = ["#332288", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE", "#882255", "#1
 _DIVERGING = [[0, "#2166AC"], [0.5, "#F7F7F7"], [1, "#B2182B"]]
 _SEQUENTIAL = [[0, "#F7F7F7"], [0.5, "#E58267"], [1, "#8C0F22"]]
 _COLOUR_BAR = {"thickness": 12, "lenmode": "pixels", "len": 150, "y": 1, "yanchor": "top"}
+_LEAST_FOR_VIOLIN, _VIOLIN_QUANTILES = 10, 200
 MOST_POINTS = 5000
 _ROW_PIXELS = 22
 _LONGEST_LABEL = 60
@@ -226,3 +227,147 @@ def scatter(
         )
 
     return Figure(name, {view: draw(values) for view, values in views.items()})
+
+
+def distributions(name: str, views: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]) -> Figure:
+    """For each group: a violin of its first values (its cells), and a point for each of its second (replicates)."""
+
+    def draw(axis: str, groups: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Spec:
+        traces: list[Spec] = []
+        for at, ((spread, points), colour) in enumerate(zip(groups.values(), cycle(PALETTE))):
+            if len(spread := spread[np.isfinite(spread)]) >= _LEAST_FOR_VIOLIN:
+                quantiles = np.quantile(spread, np.linspace(0.002, 0.998, min(len(spread), _VIOLIN_QUANTILES)))
+                shape = {"line": {"color": colour, "width": 1}, "points": False, "spanmode": "hard", "width": 0.8}
+                traces.append({"type": "violin", "x0": at, "y": _numbers(quantiles), "hoverinfo": "skip", **shape})
+            points = points[:_VIOLIN_QUANTILES]
+            marker = {"color": colour, "size": 10 if len(points) < 30 else 5, "line": {"color": "white", "width": 1}}
+            x = _numbers(at + 0.3 * (np.arange(len(points)) + 0.5) / max(len(points), 1) - 0.15)
+            traces.append(
+                {
+                    "type": "scatter",
+                    "mode": "markers",
+                    "x": x,
+                    "y": _numbers(points),
+                    "marker": marker,
+                    "hoverinfo": "y",
+                }
+            )
+        xaxis = _named_axis(groups, range=[-0.6, len(groups) - 0.4])
+        return _spec(traces, 400, xaxis=xaxis, yaxis=_value_axis(axis), showlegend=False)
+
+    return Figure(name, {view: draw(view, groups) for view, groups in views.items()})
+
+
+def bubbles(name: str, areas: pd.DataFrame, significant: pd.DataFrame) -> Figure:
+    """A circle for each AUC: larger away from 0.5, red above it and blue below, and ringed if significant."""
+    row, column = np.nonzero(areas.notna().to_numpy())
+    values = areas.to_numpy(float)[row, column]
+    marker = {
+        "size": _numbers(4 + 36 * np.abs(values - 0.5)),
+        "color": np.where(values > 0.5, "#D6604D", "#4393C3").tolist(),
+        "opacity": 1,
+        "line": {"color": "#1F2733", "width": (2.5 * significant.to_numpy(float)[row, column]).tolist()},
+    }
+    trace = {"type": "scatter", "mode": "markers", "x": column.tolist(), "y": row.tolist(), "marker": marker}
+    trace |= {"text": [f"AUC {value:.2f}" for value in values], "hoverinfo": "text"}
+    xaxis = _named_axis(areas.columns, side="top", range=[-0.6, areas.shape[1] - 0.4])
+    return Figure(name, {"": _spec([trace], 170 + 30 * len(areas), xaxis=xaxis, yaxis=_rows_axis(areas.index))})
+
+
+def gene_map(name: str, views: Mapping[str, pd.DataFrame], scale: str, axis: str = "") -> Figure:
+    """A heatmap of many genes, named on hover. It diverges if any value is negative."""
+
+    def draw(table: pd.DataFrame) -> Spec:
+        signed = bool((table < 0).any(axis=None))
+        trace = {
+            "type": "heatmap",
+            "z": _numbers(table.round(2)),
+            "y": [f"{text(gene)} ({at + 1})" for at, gene in enumerate(table.index)],
+            "colorscale": _DIVERGING if signed else _SEQUENTIAL,
+            "hovertemplate": "%{y}: %{z}<extra></extra>",
+            "colorbar": {"title": {"text": text(scale)}, **_COLOUR_BAR},
+            **({"zmid": 0} if signed else {}),
+        }
+        step = len(table) // 40 + 1
+        yaxis = {"type": "category", "autorange": "reversed", "automargin": True, "tickfont": {"size": 10}}
+        yaxis |= {"tickvals": trace["y"][::step], "ticktext": list(map(text, table.index[::step]))}  # type: ignore[index]
+        return _spec([trace], 620, xaxis=_named_axis(table.columns, title={"text": text(axis)}), yaxis=yaxis)
+
+    return Figure(name, {view: draw(table) for view, table in views.items()})
+
+
+def p_values(name: str, views: Mapping[str, pd.DataFrame], axis: str) -> Figure:
+    """Each column's p-values along the index, on a log scale, with a line at 0.05."""
+
+    def draw(table: pd.DataFrame) -> Spec:
+        table = table.iloc[:: len(table) // 2000 + 1]
+        traces = [
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "name": text(column),
+                "x": table.index.tolist(),
+                "y": table[column].tolist(),
+                "line": {"color": colour},
+            }
+            for column, colour in zip(table, ("#B9C1CB", PALETTE[0]), strict=True)
+        ]
+        rule = {
+            "type": "line",
+            "xref": "paper",
+            "x0": 0,
+            "x1": 1,
+            "y0": 0.05,
+            "y1": 0.05,
+            "line": {"dash": "dot", "width": 1},
+        }
+        return _spec(
+            traces,
+            360,
+            xaxis=_value_axis(axis, zeroline=False),
+            yaxis=_value_axis("p", type="log", dtick="D2", minorloglabels="complete"),
+            shapes=[rule],
+        )
+
+    return Figure(name, {view: draw(table) for view, table in views.items()})
+
+
+def survival_curves(
+    name: str, views: Mapping[str, tuple[Mapping[str, pd.DataFrame], pd.DataFrame]], axis: str
+) -> Figure:
+    """Each view is the groups' curves (`share` and `censored`, by time), and their numbers at risk by time."""
+
+    def draw(curves: Mapping[str, pd.DataFrame], risk: pd.DataFrame) -> Spec:
+        traces = []
+        for at, ((group, curve), colour) in enumerate(zip(curves.items(), cycle(PALETTE))):
+            marks, base = curve[curve["censored"]], {"type": "scatter", "name": text(group), "showlegend": False}
+            line = {
+                "x": [0, *_numbers(curve.index)],
+                "y": [1, *_numbers(curve["share"])],
+                "line": {"shape": "hv", "color": colour},
+            }
+            ticks = {
+                "x": _numbers(marks.index),
+                "y": _numbers(marks["share"]),
+                "marker": {"symbol": "line-ns-open", "color": colour},
+            }
+            counts = {
+                "x": _numbers(risk.index),
+                "y": [at] * len(risk),
+                "text": risk[group].tolist(),
+                "textfont": {"color": colour},
+            }
+            traces += [
+                base | line | {"mode": "lines", "showlegend": True},
+                base | ticks | {"mode": "markers"},
+                base | counts | {"mode": "text", "yaxis": "y2", "hoverinfo": "skip", "cliponaxis": False},
+            ]
+        return _spec(
+            traces,
+            480,
+            xaxis=_value_axis(axis, anchor="y2", tickvals=_numbers(risk.index), zeroline=False, showgrid=False),
+            yaxis=_value_axis("Without the event", domain=[0.2, 1], range=[0, 1.03], tickformat=".0%"),
+            yaxis2=_rows_axis(risk.columns) | {"domain": [0, 0.13], "title": {"text": "At risk"}},
+        )
+
+    return Figure(name, {view: draw(*parts) for view, parts in views.items()})

@@ -36,4 +36,6 @@ def _plotly() -> str:
 def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.2f}" if pd.api.types.is_float(value) else str(value)
+    if not pd.api.types.is_float(value):
+        return str(value)
+    return f"{value:.2g}" if 0 < abs(value) < 0.1 else f"{value:.2f}"

@@ -6,7 +6,8 @@ import pytest
 
 import macstate
 from macstate.expression import genes
-from macstate.expression.methods.smart import CLUSTER_WEIGHTS, clusters, composite, step_thresholds
+from macstate.expression.methods.smart import CLUSTER_WEIGHTS, clusters, composite
+from macstate.stats.stepminer import step_thresholds
 
 
 def thresholds(table):

@@ -37,38 +37,40 @@ def read_gmt(path: Path) -> dict[str, list[str]]:
     return sets
 
 
+def resolve_sets(lists: GeneLists, species: str) -> dict[str, dict[str, int]]:
+    """Each set's names with their genes, or -1. A name that this species lacks goes through its orthologue."""
+    sets = (
+        {str(name): list(map(str, own)) for name, own in lists.items()}
+        if isinstance(lists, Mapping)
+        else read_gmt(Path(lists))
+    )
+    if not (names := list(dict.fromkeys(name for members in sets.values() for name in members))):
+        raise InputError("The gene sets name no genes.")
+    other = genes.other(species)
+    own, foreign = genes.by_any_id(names, species), genes.translate(genes.by_any_id(names, other), other, species)
+    gene_of = dict(zip(names, np.where(own >= 0, own, foreign).tolist(), strict=True))
+    return {name: {member: gene_of[member] for member in members} for name, members in sets.items()}
+
+
 class GeneSets(Method):
     title = "Gene sets"
 
     def __init__(self, species: str, lists: GeneLists) -> None:
         super().__init__(species)
-        sets = (
-            {str(name): list(map(str, names)) for name, names in lists.items()}
-            if isinstance(lists, Mapping)
-            else read_gmt(Path(lists))
+        self._sets = resolve_sets(lists, species)
+        self._genes = np.intersect1d(
+            [gene for own in self._sets.values() for gene in own.values()], genes.ranked(species)
         )
-        if not (names := list(dict.fromkeys(name for members in sets.values() for name in members))):
-            raise InputError("The gene sets name no genes.")
-        self._sets = {name: list(dict.fromkeys(members)) for name, members in sets.items()}
-        self._gene_of = dict(zip(names, self._resolve(names).tolist(), strict=True))
-        self._genes = np.setdiff1d(list(self._gene_of.values()), [-1])
-        self.columns = [f"set_{name}" for name in sets]
+        self.columns = [f"set_{name}" for name in self._sets]
         self._prepared = cache(self._prepare)
-
-    def _resolve(self, names: list[str]) -> np.ndarray:
-        """Each name by itself, so that no set changes another: as this species' gene, else through an orthologue."""
-        other = genes.other(self.species)
-        own, foreign = genes.by_any_id(names, self.species), genes.by_any_id(names, other)
-        found = np.where(own >= 0, own, genes.translate(foreign, other, self.species))
-        return np.where(np.isfinite(genes.abundance(self.species)[found]), found, -1)
 
     def _prepare(self, panel: Panel) -> tuple[RankMap, sparse.csr_array, np.ndarray]:
         ranks = RankMap.on_usual(panel, self._genes)
         column = {gene: at for at, gene in enumerate(self._genes[ranks.present].tolist())}
         places = []
         for name, members in self._sets.items():
-            places.append(sorted({column[self._gene_of[gene]] for gene in members if self._gene_of[gene] in column}))
-            missing = [gene for gene in members if self._gene_of[gene] not in column]
+            places.append(sorted({column[gene] for gene in members.values() if gene in column}))
+            missing = [member for member, gene in members.items() if gene not in column]
             if len(missing) >= len(self.coverage.get(name, {}).get("missing", ())):
                 self.coverage[name] = {"genes": len(places[-1]), "of": len(members), "missing": missing}
         sizes = np.array([len(own) for own in places])

@@ -90,6 +90,11 @@ class Macidr(Method):
         if ranks.size < _LEAST_RANKED:
             self.left_empty = f"it has {ranks.size} genes to rank, and needs {_LEAST_RANKED}"
             return None
+        weight = np.abs(self._coefficients)
+        if self.coverage["genes"] == present.sum():
+            self.coverage["by_state"] = dict(
+                zip(self.categories["macidr_state"], (present @ weight / weight.sum(axis=0)).tolist(), strict=True)
+            )
         coefficients, shift = fold_in_missing(self._coefficients, present, background.mean, background.covariance)
         return ranks, coefficients, self._intercepts + shift
 
@@ -99,6 +104,23 @@ class Macidr(Method):
         ranks, coefficients, intercepts = prepared
         probabilities = softmax(log_odds(ranks(block.values).features, coefficients, intercepts))
         return {"macidr_state": probabilities.argmax(axis=1), "macidr_probability": probabilities.max(axis=1)}
+
+    def terms(self) -> pd.DataFrame:
+        """The published non-zero coefficients, with each one's `row` in the model: 0 is the intercept."""
+        table = published()[self.categories["macidr_state"]].reset_index().reset_index(names="row")
+        return (
+            table.melt(["row", "gene"], var_name="state", value_name="coefficient")
+            .query("coefficient != 0")
+            .reset_index(drop=True)
+        )
+
+    def predictors(self, block: Block) -> np.ndarray:
+        """Samples x the model's genes, on its scale, with the missing ones imputed."""
+        prepared, background = self._prepared(block.panel), self._background
+        assert prepared is not None
+        present = block.panel.columns(self._predictors) >= 0
+        weights, shift = fold_in_missing(np.eye(len(present)), present, background.mean, background.covariance)
+        return prepared[0](block.values).features @ weights + shift
 
     def describe(self) -> str:
         through = ", through mouse orthologues" if self.species == "mouse" else ""

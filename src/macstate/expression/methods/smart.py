@@ -10,6 +10,7 @@ from macstate.expression import genes
 from macstate.expression.dataset import Block
 from macstate.expression.methods import Columns, Method, Sums
 from macstate.resources import RESOURCES
+from macstate.stats.stepminer import step_thresholds
 
 CLUSTER_WEIGHTS = {
     "smart_c13": {13: -1},
@@ -18,19 +19,6 @@ CLUSTER_WEIGHTS = {
 }
 # Thresholds are found on a histogram, so that cells can stream. A split falls between bins of 0.012.
 _BINS, _TOP = 2048, 24
-
-
-def step_thresholds(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """StepMiner for each row of sorted values, given in runs of `counts` values that add up to `sums`.
-
-    The threshold is the midpoint of the means on the two sides of the split with the least squared error.
-    """
-    below, low = counts.cumsum(axis=1), sums.cumsum(axis=1)
-    total, high = below[:, -1:], low[:, -1:] - low
-    low, high = low / np.maximum(below, 1), high / np.maximum(total - below, 1)
-    gain = below * (total - below) * (high - low) ** 2
-    best = np.arange(len(gain)), (gain >= gain.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
-    return np.where(gain[best] > 0, (low[best] + high[best]) / 2, low[:, -1])
 
 
 def composite(
@@ -44,17 +32,25 @@ def composite(
     return values @ scaled - (thresholds + 0.5) @ scaled
 
 
+def _in_species(symbols: pd.Series, species: str) -> np.ndarray:
+    """For mouse, all of the genes' Ensembl orthologues, as the authors do."""
+    own = genes.by_symbol(symbols.dropna().to_numpy(), "human")
+    if species == "human":
+        return np.unique(own)
+    human, mouse = genes.orthologues("human", "ensembl")
+    return np.unique(mouse[np.isin(human, own)])
+
+
 @cache
 def clusters(species: str) -> dict[int, np.ndarray]:
-    """The genes of clusters 13, 14 and 3. For mouse, all of their Ensembl orthologues, as the authors do."""
-    table = pd.read_csv(RESOURCES / "signatures" / "smart.csv").dropna()
-    human, mouse = genes.orthologues("human", "ensembl")
-    found = {
-        int(number): genes.by_symbol(group["gene"].to_numpy(), "human") for number, group in table.groupby("cluster")
-    }
-    return {
-        number: np.unique(own if species == "human" else mouse[np.isin(human, own)]) for number, own in found.items()
-    }
+    """The genes of clusters 13, 14 and 3."""
+    table = pd.read_csv(RESOURCES / "signatures" / "smart.csv").groupby("cluster")["gene"]
+    return {number: _in_species(table.get_group(number), species) for number in CLUSTER_WEIGHTS["smart_overall"]}
+
+
+def comparison_lists() -> pd.DataFrame:
+    """The other signatures that the SMaRT paper compares with: `signature`, `part`, `weight` and `gene`."""
+    return pd.read_csv(RESOURCES / "signatures" / "comparison.csv")
 
 
 class Smart(Method):
@@ -64,18 +60,30 @@ class Smart(Method):
         "tolerance that predict disease outcomes. eBioMedicine."
     )
     relative = True
-    columns = list(CLUSTER_WEIGHTS)  # noqa: RUF012
 
     def __init__(self, species: str) -> None:
         super().__init__(species)
-        members = clusters(species)
-        self.genes = np.unique(np.concatenate(list(members.values())))
-        self._weights = np.column_stack(
-            [
-                sum(weight * np.isin(self.genes, members[number]) for number, weight in own.items())
-                for own in CLUSTER_WEIGHTS.values()
-            ]
+        parts = self._parts()
+        self.columns = list(parts)
+        self.genes = np.unique(np.concatenate([members for own in parts.values() for _, members in own]))
+        self._weights, self._sizes = (
+            np.column_stack(
+                [sum(form(weight) * np.isin(self.genes, members) for weight, members in own) for own in parts.values()]
+            )
+            for form in (float, abs)
         )
+
+    def _parts(self) -> dict[str, list[tuple[int, np.ndarray]]]:
+        """For each score, its gene lists with their weights."""
+        members = clusters(self.species)
+        return {
+            name: [(weight, members[number]) for number, weight in own.items()] for name, own in CLUSTER_WEIGHTS.items()
+        }
+
+    def noise_margins(self) -> dict[str, float]:
+        """The authors' margin: what half a log2 unit in every gene makes of each score."""
+        steps = 0.5 / np.where(self._sd > 0, 3 * self._sd, np.inf)
+        return dict(zip(self.columns, np.sqrt(steps**2 @ self._sizes).tolist(), strict=True))
 
     def _log2(self, block: Block) -> sparse.csr_array:
         values = block.take_normalised(self.genes)
@@ -95,7 +103,7 @@ class Smart(Method):
 
     def finish(self, sums: Sums, cohort: int) -> None:
         present = sums["measured"] == cohort
-        self.cover(self.genes, present, np.abs(self._weights.T))
+        self.cover(self.genes, present, self._sizes.T)
         sums["counts"][:, 0] += cohort - sums["counts"].sum(axis=1)
         mean = sums["sums"].sum(axis=1) / cohort
         variance = sums["squares"] / cohort - mean**2
@@ -110,4 +118,27 @@ class Smart(Method):
         return (
             "SMaRT composite scores (Ghosh et al. 2023) were computed on log2(1 + TPM), or log2(1 + counts per "
             "10,000) for single-cell counts, and are relative to the macrophages of this data set."
+        )
+
+
+class ComparisonSignatures(Smart):
+    """Four published polarisation signatures, scored as SMaRT scores them: low is M1-like."""
+
+    title = "Comparison signatures"
+    citation = "Signatures: Becker (PMID 26302899), Bell (26986567), Coates (18199539) and Martinez (17082649)."
+
+    def _parts(self) -> dict[str, list[tuple[int, np.ndarray]]]:
+        table = comparison_lists().groupby("signature")
+        return {
+            name.lower().rstrip("0123456789"): [
+                (part["weight"].iloc[0], _in_species(part["gene"], self.species))
+                for _, part in table.get_group(name).groupby("part")
+            ]
+            for name in ("Becker", "Bell2016", "Coates", "Martinez")
+        }
+
+    def describe(self) -> str:
+        return (
+            "The Becker, Bell, Coates and Martinez signatures were scored by SMaRT's formula, relative to this "
+            "data set."
         )

@@ -17,7 +17,6 @@ from macstate.expression.state.scorer import Scorer
 LEAST_MARKERS, LEAST_GENES = 20, 400
 LEAST_DETECTED, LEAST_DETECTED_SHARE = 25, 0.9
 _DECIMALS = 4
-_LEAST_TILT = 0.02
 
 
 class TooFewGenes(InputError):
@@ -152,43 +151,3 @@ class State:
             )
             checks.append(Check("Cell type", "warn", message))
         return checks
-
-
-def responses(
-    state: State,
-    blocks: list[tuple[np.ndarray, Calls]],
-    strata: pd.Categorical,
-    controls: np.ndarray,
-    columns: dict[str, np.ndarray],
-) -> pd.Categorical:
-    """Each sample's state relative to the controls of its stratum, where M0 means unchanged."""
-    scored = state.in_cohort(columns)
-    coordinates = np.empty((len(scored), len(state.model.states)), np.float32)
-    for rows, block in blocks:
-        coordinates[rows] = block.coordinates
-    origin = np.full(len(strata.categories) + 1, -1)
-    for at, name in enumerate(strata.categories):
-        inside = strata.codes == at
-        if not (own := inside & controls & scored).any():
-            if (inside & scored).any():
-                where = f" in {name!r}" if name else ""
-                raise InputError(
-                    f"There are no controls{where} that are macrophages. Check --control, --within and --subset."
-                )
-            continue
-        coordinates[inside] -= coordinates[own].mean(axis=0, dtype=float)
-        origin[at] = np.bincount(columns["baseline"][own]).argmax()
-
-    prototypes = cache(lambda scorer, depth, origin: scorer.stage(depth).projection.controlled(origin))
-    response = np.where(scored, -1, columns["state"])
-    for rows, block in blocks:
-        keys = pd.DataFrame({"depth": block.depth, "origin": np.where(scored[rows], origin[strata.codes[rows]], -1)})
-        for (depth, of_controls), at in keys.groupby(["depth", "origin"]).indices.items():
-            if of_controls >= 0:
-                mixture = prototypes(block.scorer, int(depth), int(of_controls))
-                probabilities = mixture.by_state(mixture.posterior(coordinates[rows[at]].astype(float)))
-                # An induced gene's level depends little on its baseline, so the sample alone still says
-                # which state of the class it is.
-                alone = np.column_stack([columns[f"p_{name}"][rows[at]] for name in state.model.labels])
-                response[rows[at]] = calls.best_state(state.model, probabilities, alone + _LEAST_TILT)
-    return pd.Categorical.from_codes(response, state.names)

@@ -19,6 +19,7 @@ FLAGS = {
 LEAST_PROBABILITY = 0.6
 _MIXED_SURPLUS, _MIXED_SDS, _EVEN_SURPLUS = 0.4, 2.5, 0.6
 _UNEXPLAINED_SDS = 3.3
+_LEAST_ACTIVITY = 0.2
 
 
 def names(model: StateModel) -> list[str]:
@@ -48,7 +49,12 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
     even = second & (readings["surplus"] > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
     # A strong response bends the scale for all of its markers, and leaves more behind.
     unexplained = readings["leftover"] > _UNEXPLAINED_SDS * np.maximum(1, readings["activities"].max(axis=1))
-    call[even.any(axis=1) | unexplained] = code[UNCERTAIN]
+    # Handling raises the early genes of LPS without the others, so the early and late coordinates cancel.
+    # A stimulus with several states therefore needs its activity as a whole.
+    stimuli = np.array(list(model.stimuli.values())).T
+    brought = np.pad(stimuli * (stimuli.sum(axis=0) > 1), ((1, len(NO_CALLS)), (0, 0)))[call]
+    hollow = brought.any(axis=1) & ((brought * (readings["coordinates"] @ stimuli)).max(axis=1) < _LEAST_ACTIVITY)
+    call[even.any(axis=1) | unexplained | hollow] = code[UNCERTAIN]
     ambiguous = (call < code[UNCERTAIN]) & (readings["probabilities"].max(axis=1) < LEAST_PROBABILITY)
     call[readings["is_tissue"]] = code[TISSUE]
     call[readings["is_other"]] = code[NOT_MACROPHAGE]

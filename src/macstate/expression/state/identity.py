@@ -63,9 +63,9 @@ class Lineages:
         is_other = np.where(
             depth < POOLED,
             macrophage < 0.33 + 0.15 * np.minimum(first, 1.5),
-            (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.45)),
+            (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.3)),
         )
-        is_tissue = (macrophage < 0.42) | ((macrophage < 0.85) & (first > 0.6)) | ((second > 0.7) & (macrophage < 1))
+        is_tissue = (macrophage < 0.42) | ((macrophage < 0.78) & (first > 0.6)) | ((second > 0.52) & (macrophage < 1))
         is_tissue &= depth >= POOLED
         is_other |= like_neutrophil & (neutrophil > 1.5 * macrophage)
         content = ((2 ** means[:, :1] - 2**floor) / (2 ** expected[:, :1] - 2**floor))[:, 0]

@@ -1,0 +1,253 @@
+"""Comparing groups, with replicates as the unit. Expression, traces and movies all come through here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from macstate.core.design import BATCH, Design
+from macstate.core.errors import InputError, listing
+from macstate.core.result import Check
+from macstate.stats import basic
+from macstate.stats.linear import fit_contrasts, residuals
+
+COLUMNS = ["group", "reference", "within", "effect", "low", "high", "auc", "p", "p_adjusted", "n", "n_reference"]
+SHARE = "share_"
+LEAST_CELLS = 5
+MOST_GROUPS = 200
+_MOST_FOR_ALL_PAIRS = 8
+
+
+@dataclass(frozen=True)
+class Contrast:
+    group: str
+    reference: str
+    within: str
+    weights: dict[tuple[str, str], int]
+    """By (stratum, group)."""
+
+
+@dataclass
+class Replicates:
+    """Rows averaged into the units that are tested."""
+
+    keys: pd.DataFrame
+    """Each unit's `within`, `group`, `replicate` and number of `rows`."""
+    of_row: np.ndarray
+    """Each row's unit, or -1."""
+    are_real: bool
+    """False when cells have no replicates, and each group is one unit."""
+    checks: list[Check] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, design: Design, usable: np.ndarray, cells: bool) -> "Replicates":
+        rows = len(usable)
+        everyone = pd.Categorical.from_codes(np.zeros(rows, np.int8), [""])
+        # A donor sampled twice in one group is still one donor.
+        column = design.pair or design.replicate
+        named = design.labels(column) if column else everyone if cells else pd.Categorical(np.arange(rows))
+        group = design.labels(design.group) if design.group else everyone
+        labels = pd.DataFrame({"within": design.strata(), "group": group, "replicate": named})
+        grouped = labels[usable].groupby(list(labels), observed=True)
+        keys = grouped.size().rename("rows").reset_index()
+        kept = keys["rows"].to_numpy() >= (LEAST_CELLS if cells else 1)
+        of_row = np.full(rows, -1)
+        of_row[usable] = np.r_[np.where(kept, kept.cumsum() - 1, -1), -1][grouped.ngroup().fillna(-1).to_numpy(int)]
+        checks = []
+        if not kept.all():
+            few = [" ".join(filter(None, map(str, key))) for key in keys.loc[~kept, list(labels)].to_numpy()]
+            message = f"Left out of the comparisons, with under {LEAST_CELLS} usable cells: {listing(few)}."
+            checks.append(Check("Replicates", "warn", message))
+        keys = keys[kept].reset_index(drop=True)
+        if not column and not cells:
+            keys["replicate"] = design.columns.index[keys["replicate"].to_numpy(int)]
+        return cls(keys, of_row, bool(column) or not cells, checks)
+
+    def means(self, values: pd.DataFrame) -> pd.DataFrame:
+        used = self.of_row >= 0
+        return values[used].astype(float).groupby(self.of_row[used]).mean().reindex(self.keys.index)
+
+    def shares(self, calls: pd.Categorical, prefix: str) -> pd.DataFrame:
+        used, width = (self.of_row >= 0) & (calls.codes >= 0), len(calls.categories)
+        counts = np.bincount(self.of_row[used] * width + calls.codes[used], minlength=len(self.keys) * width)
+        table = pd.DataFrame(counts.reshape(-1, width), columns=calls.categories).add_prefix(SHARE + prefix)
+        return table.loc[:, table.any()].div(table.sum(axis=1), axis=0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: pd.DataFrame
+    """A row for each score and contrast."""
+    replicates: Replicates
+    values: pd.DataFrame
+    """Replicates x scores."""
+    contrasts: list[Contrast]
+    checks: list[Check]
+
+
+def compare(
+    scores: pd.DataFrame,
+    design: Design,
+    *,
+    cells: bool,
+    calls: Mapping[str, pd.Categorical] | None = None,
+    covariates: pd.DataFrame | None = None,
+    usable: np.ndarray | None = None,
+) -> Comparison:
+    """Test each score, and the share of each of the `calls` (by the prefix of their names), between groups."""
+    usable = scores.notna().any(axis=1).to_numpy() if usable is None else usable
+    replicates = Replicates.of(design, usable, cells)
+    keys = replicates.keys
+    shares = [replicates.shares(own, prefix) for prefix, own in (calls or {}).items()]
+    values = pd.concat([replicates.means(scores), *shares], axis=1).dropna(axis=1, how="all")
+    contrasts = _contrasts(keys, design)
+    checks = [*replicates.checks, *_batches(design, replicates)]
+    if not contrasts:
+        checks.append(Check("Groups", "warn", f"No two groups of {design.group!r} can be compared."))
+        return Comparison(pd.DataFrame(columns=COLUMNS).rename_axis("score"), replicates, values, [], checks)
+
+    cell, cells_named = pd.factorize(pd.MultiIndex.from_frame(keys[["within", "group"]].astype(str)))
+    weights = np.array([[contrast.weights.get(name, 0) for name in cells_named] for contrast in contrasts], float)
+    block = _blocks(keys) if design.pair else None
+    adjusting = None if covariates is None or covariates.empty else replicates.means(covariates).to_numpy()
+    if adjusting is not None and not replicates.are_real:
+        raise InputError("Covariates need replicates: name them with --replicate or --pair.")
+
+    frames = []
+    measured = values.notna() if adjusting is None else values.notna().mul(np.isfinite(adjusting).all(axis=1), axis=0)
+    patterns = pd.Series([column.tobytes() for column in measured.to_numpy().T], values.columns)
+    for names in patterns.groupby(patterns, sort=False).groups.values():
+        if not (rows := measured[names[0]].to_numpy()).any():
+            continue
+        own, is_share = values.loc[rows, names].to_numpy(), np.asarray(names.str.startswith(SHARE))
+        own_covariates = None if adjusting is None else adjusting[rows]
+        # Replicates that agree exactly on a share still carry the chance of having drawn those cells.
+        least = is_share * own.mean(axis=0) * (1 - own.mean(axis=0)) * (1 / keys.loc[rows, "rows"]).mean()
+        effect, margin, p = fit_contrasts(
+            own, cell[rows], weights, None if block is None else block[rows], own_covariates, least
+        )
+        counts = np.bincount(cell[rows], minlength=len(cells_named))
+        if not cells:
+            margin[:, is_share], p[:, is_share] = np.nan, _exact_shares(own[:, is_share], cell[rows], weights)
+        if replicates.are_real:
+            shown = own if own_covariates is None else residuals(own, own_covariates)
+            areas = _areas(shown, cell[rows], weights)
+        else:
+            by_row = np.r_[cell, -1][replicates.of_row]
+            areas = np.full(effect.shape, np.nan)
+            areas[:, ~is_share] = _areas(scores[names[~is_share]].to_numpy(float), by_row, weights)
+        for at, contrast in enumerate(contrasts):
+            frame = {"group": contrast.group, "reference": contrast.reference, "within": contrast.within}
+            numbers = {"effect": effect[at], "low": (effect - margin)[at], "high": (effect + margin)[at]}
+            sizes = {"n": counts[weights[at] > 0].sum(), "n_reference": counts[weights[at] < 0].sum()}
+            frames.append(pd.DataFrame({**frame, **numbers, "auc": areas[at], "p": p[at], **sizes}, names))
+    table = pd.concat(frames).rename_axis("score")
+    table = table.iloc[np.argsort(values.columns.get_indexer(table.index), kind="stable")]
+    table["p_adjusted"] = basic.adjust(table["p"].to_numpy())
+    if table["p"].isna().all():
+        message = "There are no replicates, so effects come without intervals or p-values."
+        message += " Cells are not replicates: name each cell's sample with --replicate or --pair." * cells
+        checks.append(Check("Replicates", "warn", message))
+    if table["effect"].isna().any():
+        message = "Some effects are empty: their groups share no donor, lack that score, or coincide with a covariate."
+        checks.append(Check("Groups", "warn", message))
+    return Comparison(table[COLUMNS], replicates, values, contrasts, checks)
+
+
+def _contrasts(keys: pd.DataFrame, design: Design) -> list[Contrast]:
+    """Each group against the control and the reference, or all pairs; in each stratum, then between strata."""
+    present = set(zip(keys["within"], keys["group"], strict=True))
+    strata, levels = (list(keys[name].cat.remove_unused_categories().cat.categories) for name in ("within", "group"))
+    if len(levels) > MOST_GROUPS:
+        raise InputError(f"Column {design.group!r} has {len(levels):,} levels, and at most {MOST_GROUPS} are compared.")
+    references = [name for name in dict.fromkeys((design.control, design.reference)) if name is not None]
+    if references or len(levels) > _MOST_FOR_ALL_PAIRS:
+        references = references or levels[:1]
+        pairs = [
+            (name, base) for at, base in enumerate(references) for name in levels if name not in references[: at + 1]
+        ]
+    else:
+        pairs = [(name, base) for base, name in combinations(levels, 2)]
+    contrasts = []
+    for group, base in pairs:
+        inside = [stratum for stratum in strata if {(stratum, group), (stratum, base)} <= present]
+        contrasts += [Contrast(group, base, own, {(own, group): 1, (own, base): -1}) for own in inside]
+        for other in inside[1:]:
+            weights = {(other, group): 1, (other, base): -1, (inside[0], group): -1, (inside[0], base): 1}
+            contrasts.append(Contrast(group, base, f"{other} - {inside[0]}", weights))
+    return contrasts
+
+
+def _blocks(keys: pd.DataFrame) -> np.ndarray | None:
+    """A donor inside a stratum, since "mouse 1" of two genotypes is two mice. None if no donor is in two groups."""
+    block = keys.groupby(["within", "replicate"], observed=True).ngroup().to_numpy()
+    return block if len(np.unique(block)) < len(block) else None
+
+
+def _areas(values: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    @cache
+    def ordered(at: int) -> list[np.ndarray]:
+        return [column[np.isfinite(column)] for column in np.sort(values[cell == at].T, axis=1)]
+
+    areas = np.full((len(weights), values.shape[1]), np.nan)
+    for row, own in zip(areas, weights, strict=True):
+        if np.count_nonzero(own) == 2:
+            row[:] = list(map(basic.auc, ordered(int(own.argmax())), ordered(int(own.argmin()))))
+    return areas
+
+
+def _exact_shares(shares: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A bulk sample has a call or has not, so its shares get Fisher's test."""
+    p = np.full((len(weights), shares.shape[1]), np.nan)
+    for row, own in zip(p, weights, strict=True):
+        group, base = (shares[cell == at] > 0.5 for at in (own.argmax(), own.argmin()))
+        if np.count_nonzero(own) == 2 and min(len(group), len(base)) > 0 and len(group) + len(base) > 2:
+            hits = zip(group.sum(axis=0), base.sum(axis=0), strict=True)
+            row[:] = [basic.fisher_test(ours, len(group), theirs, len(base)) for ours, theirs in hits]
+    return p
+
+
+def _batches(design: Design, replicates: Replicates) -> list[Check]:
+    checks = []
+    first_rows = np.unique(replicates.of_row, return_index=True)[1][int(replicates.of_row.min(initial=0) < 0) :]
+    for name in design.columns:
+        if BATCH.search(name) and name not in design.roles().values():
+            counts = pd.crosstab(replicates.keys["group"].to_numpy(), design.labels(name)[first_rows]).to_numpy()
+            if min(counts.shape) > 1 and counts.shape[1] < len(first_rows):
+                expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+                cramer = np.sqrt(((counts - expected) ** 2 / expected).sum() / counts.sum() / (min(counts.shape) - 1))
+                if cramer > 0.4:
+                    message = (
+                        f"The groups are unevenly spread over {name!r} (Cramér's V {cramer:.2f}), so a difference "
+                        "may be one of batch. If they overlap, add it to --covariates."
+                    )
+                    checks.append(Check("Batch", "warn", message))
+    return checks
+
+
+def correlate(scores: pd.DataFrame, numbers: pd.DataFrame, design: Design, *, cells: bool) -> pd.DataFrame:
+    """Pearson and Spearman of each score with each numeric column, over replicates and inside each group.
+
+    A donor's samples under several conditions are not independent, so groups are never pooled.
+    """
+    if cells and not (design.pair or design.replicate):
+        raise InputError("Cells are not replicates: to correlate, name each cell's donor with --replicate.")
+    replicates = Replicates.of(design, scores.notna().any(axis=1).to_numpy(), cells)
+    values, numbers = replicates.means(scores), replicates.means(numbers)
+    rows = []
+    for (within, group), units in replicates.keys.groupby(["within", "group"], observed=True).indices.items():
+        for name, column in numbers.iloc[units].items():
+            for score, own in values.iloc[units].items():
+                both = np.isfinite(own.to_numpy() + column.to_numpy())
+                x, y = own[both], column[both]
+                pearson = basic.correlation(x.to_numpy(), y.to_numpy())
+                spearman = basic.correlation(x.rank().to_numpy(), y.rank().to_numpy())
+                # With few replicates a perfect order is no rarer than one of their orders, either way round.
+                least = 2 / np.prod(np.arange(1.0, min(len(x), 20) + 1))
+                rows.append((score, name, group, within, len(x), *pearson, spearman[0], np.maximum(spearman[1], least)))
+    names = ["score", "column", "group", "within", "n", "pearson", "pearson_p", "spearman", "spearman_p"]
+    table = pd.DataFrame(rows, columns=names).dropna(subset="pearson").set_index("score")
+    return table.assign(**{f"{name}_adjusted": basic.adjust(table[name].to_numpy()) for name in names[6::2]})

@@ -71,8 +71,8 @@ def _add_state(model: StateModel, state: str, changes: np.ndarray) -> StateModel
     """Its markers are the genes that change most in the study where they change least."""
     seen = np.isfinite(changes)
     mean = np.nan_to_num(changes).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-    sure = np.where(seen, changes * np.sign(mean), np.inf).min(axis=0) * np.sign(mean + (mean == 0))
-    sure = np.where((seen.mean(axis=0) >= 0.5) & (sure * mean > 0) & (np.abs(sure) >= _LEAST_CHANGE), sure, 0)
+    least = np.where(seen, changes * np.sign(mean), np.inf).min(axis=0)
+    sure = np.where((seen.mean(axis=0) >= 0.5) & (least >= _LEAST_CHANGE), least, 0) * np.sign(mean)
     order = np.argsort(sure, kind="stable")
     chosen = np.intersect1d([*order[:_MOST_DOWN], *order[-_MOST_UP:], *model.genes], np.flatnonzero(sure))
     if len(chosen) < _LEAST_MARKERS:

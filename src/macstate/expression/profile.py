@@ -289,7 +289,7 @@ def _pooled(state: State, run: Run, pools: pd.Categorical) -> pd.DataFrame:
     foreign = deep < _LEAST_POOLED_SHARE * (deep + others)
     frames = []
     for block in run.pools.blocks():
-        calls = pd.DataFrame(state.spell(state.call(block).columns), block.rows)
+        calls = pd.DataFrame(state.spell(state.call(block, sorted_cells=True).columns), block.rows)
         frames.append(calls[block.rows % 2 == foreign[block.rows // 2]])
     table = pd.concat(frames).sort_index()
     numbers = table.index.to_numpy() // 2

@@ -64,10 +64,12 @@ class State:
             "Give the table before any filtering to variable, significant or chosen genes"
         )
 
-    def call(self, block: Block) -> Calls:
+    def call(self, block: Block, sorted_cells: bool = False) -> Calls:
+        """`sorted_cells` are sums of cells of a known kind, whose stray RNA does not make them tissue."""
         scorer, model = self.scorer(block.panel), self.model
         ranked = scorer.ranks(block.values)
         readings = scorer.read(ranked)
+        readings["is_tissue"] &= not sorted_cells
         empty = (ranked.detected < LEAST_DETECTED) | bool(self.shortfall(block.panel))
         shallow = empty | (ranked.detected < LEAST_DETECTED_SHARE * scorer.ranks.expected_detected[0])
         call, flags = calls.decide(model, readings, shallow)

@@ -65,7 +65,9 @@ class Lineages:
             macrophage < 0.33 + 0.15 * np.minimum(first, 1.5),
             (macrophage < 0.15) | ((macrophage < 0.3) & (second < 0.3)),
         )
-        is_tissue = (macrophage < 0.42) | ((macrophage < 0.78) & (first > 0.6)) | ((second > 0.52) & (macrophage < 1))
+        # The fewer macrophage markers there are, the less it takes of other lineages.
+        is_tissue = (macrophage < 0.42) | ((macrophage < 0.78) & (first > 0.6))
+        is_tissue |= ((macrophage < 0.88) & (second > 0.55)) | ((macrophage < 1) & (second > 0.75))
         is_tissue &= depth >= POOLED
         is_other |= like_neutrophil & (neutrophil > 1.5 * macrophage)
         content = ((2 ** means[:, :1] - 2**floor) / (2 ** expected[:, :1] - 2**floor))[:, 0]

@@ -11,7 +11,14 @@ def state(data, **options):
 
 
 def assert_same_scores(left, right, tolerance=2e-4):
-    pd.testing.assert_frame_equal(left, right, atol=tolerance, rtol=1e-5, check_categorical=False)
+    pd.testing.assert_frame_equal(
+        left, right, atol=tolerance, rtol=1e-5, check_categorical=False, check_index_type=False
+    )
+
+
+def dense(cells):
+    """Genes x cells."""
+    return pd.DataFrame(cells.X.toarray().T, cells.var_names, cells.obs_names)
 
 
 def read(data, **options):

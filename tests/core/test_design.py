@@ -28,6 +28,12 @@ def test_accents_match_however_they_are_composed():
     assert design.labels("g").tolist() == ["a"]
 
 
+def test_a_chance_match_is_not_taken_for_the_key():
+    own = pd.DataFrame({"genes": [30, 41, 52, 63], "donor": list("aabb")})
+    design = Design.build(own.add_prefix("cell", axis=0), pd.DataFrame({"age": [41, 30], "name": ["a", "b"]}))
+    assert design.numbers("age").tolist() == [41, 41, 30, 30]
+
+
 def test_plus_and_minus_are_not_punctuation():
     own = pd.DataFrame(index=["LPS+", "LPS-"])
     design = Design.build(own, pd.DataFrame({"id": ["lps-", "lps+"], "on": ["no", "yes"]}))

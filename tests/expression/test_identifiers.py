@@ -52,6 +52,11 @@ def test_rows_of_one_gene_are_added_on_the_linear_scale(counts, scale):
     np.testing.assert_allclose(read(scale(split)).loc["TYROBP"], 3 * counts.loc["TYROBP"], rtol=1e-5)
 
 
+def test_a_species_that_the_genes_contradict_is_refused(counts):
+    with pytest.raises(InputError, match="has human genes"):
+        state(counts, species="mouse")
+
+
 def test_other_species_are_refused(counts):
     foreign = genes.resource("genes/other_species").to_pandas().query("species == 'rat'")["key"].tolist()
     mouse = simulate.bulk_counts(["M0"], "mouse")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
-from macstate.expression.dataset import Panel
+from macstate.expression.block import Panel
 from macstate.expression.ranks import RankMap
 
 

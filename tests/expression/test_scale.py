@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import assert_same_scores, state
+from helpers import assert_same_scores, dense, state
 
 from macstate import InputError
 from macstate.expression.dataset import open_dataset
@@ -34,12 +34,12 @@ def z_scores(table):
 
 
 def test_values_that_cannot_be_undone_are_refused(counts, cells):
-    single = np.log1p(cells.to_df().T)
+    single = np.log1p(dense(cells))
     noise = np.random.default_rng(0).permuted(counts, axis=0) + 0 * counts
     ratios = np.log2(1 + counts).pipe(lambda logs: logs.sub(logs.iloc[:, 0], axis=0)).iloc[:, 2:]
     for table, cause in (
         (z_scores(counts), "z-scores"),
-        (z_scores(cells.to_df().T), "z-scores"),
+        (z_scores(dense(cells)), "z-scores"),
         (ratios, "fold changes"),
         (single.div(single.std(axis=1) + 1e-9, axis=0), "scaled by gene"),
         (noise, "not expression"),
@@ -56,7 +56,7 @@ def test_scaled_values_give_way(cells, place):
         cells = cells[:, :2000].copy()
     else:
         cells.layers[place] = cells.X
-    cells.X = z_scores(cells.to_df().T).T.to_numpy()
+    cells.X = z_scores(dense(cells)).T.to_numpy()
     assert open_dataset(cells).parts[0].matrix == place
     assert_same_scores(state(cells), expected)
     with pytest.raises(InputError, match="z-scores"):

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ Conditions = str | Sequence[str] | Mapping[str, Any]
 _ROLES = ("group", "within", "replicate", "pair")
 _VALUES = ("control", "reference")
 _MOST_LEVELS = 50
+_MOST_UNLISTED = 200
 BATCH = re.compile(r"(?i)(\b|_)(batch|run|lane|plate|flow.?cell|chip|date|experiment)(\b|_|id)")
 
 
@@ -210,15 +212,20 @@ def _join(own: pd.DataFrame, samples: Sheet) -> Design:
     # Of keys that match equally, the one with fewest repeats is the sheet's own.
     texts = dict(sorted(texts.items(), key=lambda item: -len(set(item[1]))))
 
-    best = (0, "", np.zeros(0, int), [""], np.zeros(0, int))
+    # The key is the pair of columns that describes most of the data's rows; one without repeats counts double.
+    best = (0.0, "", np.zeros(0, int), [""], np.zeros(0, int))
     for values in (own.index, *(own[name] for name in own if own[name].dtype.kind != "f")):
         codes, found = pd.factorize(values, use_na_sentinel=False)
+        if len(found) > max(_MOST_UNLISTED * len(sheet), 5000):
+            continue
         names = [_text(value) for value in found]
         for key, keys in texts.items():
             rows = _match(names, keys)
-            if (matched := int((rows >= 0).sum())) > best[0]:
-                best = (matched, key, rows, names, codes)
-        if best[0] == len(sheet):
+            counts = Counter(keys)
+            repeats = any(counts[keys[row]] > 1 for row in rows[rows >= 0])
+            if (merit := (rows >= 0)[codes].mean() / (1 + repeats)) > best[0]:
+                best = (merit, key, rows, names, codes)
+        if best[0] == 1:
             break
     matched, key, rows, names, codes = best
     if not matched:

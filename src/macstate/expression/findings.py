@@ -49,20 +49,22 @@ def answer(scores: pd.DataFrame, design: Design, species: str, unit: str) -> str
         return f"Scored {whole} by the methods asked for. No state was called."
     state = scores["state"]
     other, tissue = int((state == NOT_MACROPHAGE).sum()), int((state == TISSUE).sum())
-    called = ~state.isin([NOT_MACROPHAGE, TISSUE])
+    shallow = flagged(scores, "low_depth")
+    called = ~state.isin([NOT_MACROPHAGE, TISSUE]) & ~shallow
     sentences = []
-    if not called.any():
-        sentences.append(
-            f"None of the {whole} is purely macrophages." if tissue else f"No macrophages were found in {whole}."
-        )
+    if shallow.all():
+        sentences.append(f"Too few genes were detected for a call in {'each of ' * (len(scores) > 1)}{whole}.")
+    elif not called.any():
+        sentences.append(f"No pure macrophages were found in {whole}.")
     elif len(scores) == 1:
         sentences.append(f"The {species} {unit} is {state.iloc[0]}.")
     elif called.all():
         sentences.append(f"Of {whole}: {_shares(state)}.")
     else:
         sentences.append(f"Of {whole}, {called.sum():,} look like macrophages or monocytes: {_shares(state[called])}.")
-        if other:
-            sentences.append(f"{other:,} {'is' if other == 1 else 'are'} of another cell type.")
+        rest = {"of another cell type": other, "too shallow to call": int(shallow.sum())}
+        if parts := [f"{count:,} {'is' if count == 1 else 'are'} {kind}" for kind, count in rest.items() if count]:
+            sentences.append(f"{' and '.join(parts)}.")
     if tissue:
         sentences.append(
             f"{_count(tissue, unit)} of mixed tissue got scores and no state; the scores mix abundance with state."

@@ -5,20 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from macstate.core.errors import InputError
 from macstate.expression import genes
-from macstate.expression.dataset import Block, Panel
+from macstate.expression.block import Block, Panel
 from macstate.expression.scale import Scale
-
-MOST_POOLS = 5000
 
 
 class Pools:
     """Running sums over the ranked genes. A pool measures the genes that all of its members do."""
 
     def __init__(self, species: str, count: int) -> None:
-        if count > MOST_POOLS:
-            raise InputError(f"That makes {count:,} pools, and the limit is {MOST_POOLS:,}. Pool by cluster or sample.")
         self.species, self.genes = species, genes.ranked(species)
         self.sizes = np.zeros(count, int)
         self._sums = np.zeros((count, len(self.genes)))

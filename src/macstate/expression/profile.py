@@ -36,6 +36,7 @@ PathLike = str | os.PathLike[str]
 PUBLISHED = {"smart": Smart, "macidr": Macidr, "macspectrum": MacSpectrum, "comparison": ComparisonSignatures}
 METHODS = ("state", "smart", "macidr", "macspectrum")
 MOST_SCORES = 200_000_000
+MOST_POOLS = 2500
 _LEAST_POOLED_SHARE = 0.1
 _MOST_TEMPLATE_ROWS = 2000
 
@@ -172,6 +173,8 @@ def profile(
     if sum(len(method.columns) for method in others.values()) * keep.sum() > MOST_SCORES:
         raise InputError(f"That many gene sets and cells make over {MOST_SCORES:,} scores. Use fewer sets at once.")
     pools = design.labels(pool) if pool else None
+    if pools is not None and not 0 < len(pools.categories) <= MOST_POOLS:
+        raise InputError(f"Column {pool!r} makes {len(pools.categories):,} pools; --pool takes 1 to {MOST_POOLS:,}.")
     run = Run(
         int(keep.sum()),
         state,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from macstate.expression import genes
-from macstate.expression.dataset import Panel
+from macstate.expression.block import Panel
 from macstate.expression.kernels import OUTSIDE, RANKED, int32_parts, map_ranks
 from macstate.expression.state.depth import BULK, COMMON, POOLED, quantile_tables, thinning_table
 

@@ -14,8 +14,7 @@ from macstate.expression.state.depth import POOLED
 from macstate.expression.state.projection import Prototypes
 from macstate.expression.state.scorer import Scorer
 
-_LEAST_TILT = 0.02
-_POW = 1
+_LEAST_TILT, _TILT_POWER = 0.02, 4
 
 
 def responses(
@@ -58,5 +57,5 @@ def responses(
                 # An induced gene's level depends little on its baseline, so the sample alone still says
                 # which state of the class it is.
                 alone = np.column_stack([columns[f"p_{name}"][rows[at]] for name in state.model.labels])
-                response[rows[at]] = best_state(state.model, probabilities, (alone + _LEAST_TILT) ** _POW)
+                response[rows[at]] = best_state(state.model, probabilities, (alone + _LEAST_TILT) ** _TILT_POWER)
     return pd.Categorical.from_codes(response, state.names)

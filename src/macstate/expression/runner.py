@@ -11,7 +11,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from macstate.core.chunks import Progress, map_chunks
-from macstate.expression.dataset import Block, Chunk, Panel
+from macstate.expression.block import Block, Panel
+from macstate.expression.dataset import Chunk
 from macstate.expression.methods import LEAST_COHORT, Columns, Method, Sums
 from macstate.expression.methods.state import Calls, State
 from macstate.expression.pools import Pools

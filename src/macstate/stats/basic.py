@@ -1,7 +1,7 @@
-"""Small tests. They use `scipy.special`, since importing `scipy.stats` takes longer than they do."""
+"""Small tests. They use `scipy.special`, loaded on first use: importing `scipy.stats` takes longer than they do."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 
 def adjust(p: np.ndarray) -> np.ndarray:
@@ -17,7 +17,7 @@ def t_test(effect: np.ndarray, variance: np.ndarray, df: np.ndarray | float) -> 
     """The half-width of the 95% interval and the two-sided p; NaN without variance or degrees of freedom."""
     error = np.sqrt(np.where((variance > 1e-20) & (np.asarray(df) > 0), variance, np.nan))
     df = np.where(np.asarray(df) > 0, df, np.nan)
-    return special.stdtrit(df, 0.975) * error, 2 * special.stdtr(df, -np.abs(effect / error))
+    return scipy.special.stdtrit(df, 0.975) * error, 2 * scipy.special.stdtr(df, -np.abs(effect / error))
 
 
 def auc(group: np.ndarray, reference: np.ndarray) -> float:
@@ -32,7 +32,7 @@ def correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     if len(x) < 3 or not np.ptp(x) or not np.ptp(y):
         return np.nan, np.nan
     r = float(np.corrcoef(x, y)[0, 1])
-    return r, float(special.betainc((len(x) - 2) / 2, 0.5, max(1 - r * r, 0)))
+    return r, float(scipy.special.betainc((len(x) - 2) / 2, 0.5, max(1 - r * r, 0)))
 
 
 def proportion_test(hits: float, total: float, other_hits: float, other_total: float) -> float:
@@ -41,14 +41,18 @@ def proportion_test(hits: float, total: float, other_hits: float, other_total: f
     if not total or not other_total or not 0 < pooled < 1:
         return np.nan
     z = (hits / total - other_hits / other_total) / np.sqrt(pooled * (1 - pooled) * (1 / total + 1 / other_total))
-    return float(2 * special.ndtr(-abs(z)))
+    return float(2 * scipy.special.ndtr(-abs(z)))
 
 
 def _hypergeometric(first: int, second: int, universe: int) -> np.ndarray:
     """The chance of each overlap, from 0, of two random sets of these sizes."""
 
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
-        return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(np.maximum(n - k + 1, 0))
+        return (
+            scipy.special.gammaln(n + 1)
+            - scipy.special.gammaln(k + 1)
+            - scipy.special.gammaln(np.maximum(n - k + 1, 0))
+        )
 
     shared = np.arange(min(first, second) + 1)
     return np.exp(

@@ -10,7 +10,8 @@ from scipy import sparse
 from macstate.core.chunks import map_chunks
 from macstate.core.design import Design
 from macstate.expression import genes
-from macstate.expression.dataset import Block, Dataset
+from macstate.expression.block import Block
+from macstate.expression.dataset import Dataset
 
 MOST_ROWS = 4000
 

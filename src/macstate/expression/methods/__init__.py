@@ -7,7 +7,7 @@ import numpy as np
 
 from macstate.core.errors import listing
 from macstate.core.result import Check
-from macstate.expression.dataset import Block
+from macstate.expression.block import Block
 from macstate.expression.genes import symbols
 
 Columns = dict[str, np.ndarray]

@@ -6,7 +6,7 @@ import numpy as np
 
 from macstate.core.errors import InputError
 from macstate.core.result import Check
-from macstate.expression.dataset import Block
+from macstate.expression.block import Block
 from macstate.expression.genes import by_any_id, symbols
 from macstate.expression.methods import Columns, Method
 

@@ -12,7 +12,7 @@ from macstate.core.errors import InputError, listing
 from macstate.core.grid import read_lines
 from macstate.core.result import Check
 from macstate.expression import genes
-from macstate.expression.dataset import Block, Panel
+from macstate.expression.block import Block, Panel
 from macstate.expression.methods import Columns, Method
 from macstate.expression.ranks import RankMap
 from macstate.expression.state.depth import moments

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from macstate.expression import genes
-from macstate.expression.dataset import Block, Panel
+from macstate.expression.block import Block, Panel
 from macstate.expression.methods import Columns, Method
 from macstate.expression.ranks import Features, RankMap
 from macstate.resources import RESOURCES

@@ -10,7 +10,7 @@ from scipy import sparse
 from macstate.core.errors import InputError, choose
 from macstate.core.tables import read_frame
 from macstate.expression import genes
-from macstate.expression.dataset import Block, Panel
+from macstate.expression.block import Block, Panel
 from macstate.expression.methods import Columns, Method, Sums
 from macstate.resources import RESOURCES
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from macstate.expression import genes
-from macstate.expression.dataset import Block
+from macstate.expression.block import Block
 from macstate.expression.methods import Columns, Method, Sums
 from macstate.resources import RESOURCES
 from macstate.stats.stepminer import step_thresholds

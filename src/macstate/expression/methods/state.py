@@ -8,7 +8,8 @@ import pandas as pd
 
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
-from macstate.expression.dataset import Block, Dataset, Panel
+from macstate.expression.block import Block, Panel
+from macstate.expression.dataset import Dataset
 from macstate.expression.state import calls
 from macstate.expression.state.model import POLARITY, StateModel
 from macstate.expression.state.scorer import Scorer

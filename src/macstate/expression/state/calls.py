@@ -20,6 +20,7 @@ LEAST_PROBABILITY = 0.6
 _MIXED_SURPLUS, _MIXED_SDS, _EVEN_SURPLUS = 0.4, 2.5, 0.6
 _UNEXPLAINED_SDS = 3.3
 _LEAST_ACTIVITY = 0.2
+_DENDRITIC = "dendritic cell"
 
 
 def names(model: StateModel) -> list[str]:
@@ -66,7 +67,8 @@ def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[
         "ambiguous": ambiguous & judged,
         "mixed": second.any(axis=1) & (strong.sum(axis=1) > 1) & judged,
         "unexplained": unexplained & judged,
-        "dendritic_markers": readings["like_dendritic"] & judged,
+        "dendritic_markers": (readings["like_dendritic"] | (np.array(model.origins) == _DENDRITIC)[readings["origin"]])
+        & judged,
         "neutrophil_markers": readings["like_neutrophil"] & ~shallow,
     }
     return call.astype(np.int16), np.packbits([flags[name] for name in FLAGS], axis=0, bitorder="little")[0]

@@ -21,6 +21,7 @@ _CEILING = 14.5
 _DEGREES_OF_FREEDOM = 4
 _GENE_SPREAD, _MODULE_SPREAD, _STRENGTH_SPREAD = 0.3, 0.2, 0.15
 _LEAST_SD = 0.05
+_ORIGIN_RIDGE = 0.3
 _SHARED_WITH_CONTROLS, _SHARED_WHEN_STIMULATED = 0.9, 0.5
 _NORMALISATION_KNOTS, _NORMALISATION_SD = np.array([1, 4, 7, 10]), 1.5
 
@@ -96,9 +97,12 @@ class Projection:
         stimuli = np.tensordot(self._origin_priors, self._observe(self._effects)[0] - rest[:, None], 1)
         sites = (rest - self.rest)[1:][~model.is_tone[1:]]
         self._directions = np.vstack([stimuli, sites])
+        # A rare origin is given less of the benefit of the doubt, which matters when few genes are measured.
+        ridge = np.r_[np.full(len(stimuli), 1e-3), _ORIGIN_RIDGE / self._origin_priors[1:][~model.is_tone[1:]]]
         # A tone is nearly a weak stimulus. Fitted with the stimuli it would blur them, so it is fitted after.
-        tones = self._least_squares(np.vstack([self._directions, (rest - self.rest)[model.is_tone]]), ridge=0.1)
-        self.weights = np.vstack([self._least_squares(self._directions), tones[len(self._directions) :]])
+        with_tones = np.vstack([self._directions, (rest - self.rest)[model.is_tone]])
+        tones = self._least_squares(with_tones, np.full(len(with_tones), 0.1))[len(ridge) :]
+        self.weights = np.vstack([self._least_squares(self._directions, ridge), tones])
 
     def _responses(self, strengths: dict[float, float]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Rest, then each state at each strength: its effect, its factors' SD, its prior and its state."""
@@ -125,9 +129,9 @@ class Projection:
         inner = np.eye(len(scaled)) + scaled @ self._factors.T
         return directions / self._noise - np.linalg.solve(inner, scaled @ directions.T).T @ scaled
 
-    def _least_squares(self, directions: np.ndarray, ridge: float = 1e-3) -> np.ndarray:
+    def _least_squares(self, directions: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         whitened = self._whiten(directions)
-        return np.linalg.solve(whitened @ directions.T + ridge * np.eye(len(directions)), whitened)
+        return np.linalg.solve(whitened @ directions.T + np.diag(ridge), whitened)
 
     def _covariances(
         self,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from macstate.expression.dataset import Panel
+from macstate.expression.block import Panel
 from macstate.expression.ranks import Features, Ranked, RankMap
 from macstate.expression.state.depth import POOLED
 from macstate.expression.state.identity import Lineages, lineage_markers

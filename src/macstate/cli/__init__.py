@@ -19,8 +19,6 @@ _QUIET_SECONDS = 2.0
 def main() -> None:
     # Our own threads use the cores; starting BLAS's too costs time and gains none.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Arrow's own allocator holds on to 70 MB that we have no use for.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

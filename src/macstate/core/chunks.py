@@ -33,7 +33,7 @@ def map_chunks(
     job alone, `work` must return a dict of arrays: finished chunks are stored there and never redone.
     """
     threads = min(os.cpu_count() or 1, MOST_THREADS)
-    in_flight = in_flight or 2 * threads
+    in_flight = in_flight or threads + 1
     if len(tasks) == 1 and not (executor or progress or checkpoints):
         yield work(tasks[0])  # Not worth a thread.
         return

@@ -19,20 +19,22 @@ from macstate.core.errors import InputError, listing
 
 SUMMARY = "summary.json"
 FORMAT_VERSION = 1
-_ROWS_AT_ONCE = 25_000
+_ROWS_AT_ONCE = 10_000
 Writer = Callable[[Path], object]
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write the columns, after the index if it has a name."""
+    pool = pa.system_memory_pool()  # It reuses what the computation freed; Arrow's own would take more.
     columns = {} if frame.index.name is None else {frame.index.name: frame.index}
     columns.update(frame.items())
-    arrays = [_protected(pa.array(values, from_pandas=True)) for values in columns.values()]
+    arrays = [_protected(pa.array(values, from_pandas=True, memory_pool=pool)) for values in columns.values()]
     table = pa.table(arrays, names=_protected(pa.array(map(str, columns))).to_pylist())
 
     def render(start: int) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        pa.csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, pa.csv.WriteOptions(include_header=start == 0))
+        sink = pa.BufferOutputStream(pool)
+        options = pa.csv.WriteOptions(include_header=start == 0)
+        pa.csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, options, pool)
         return sink.getvalue()
 
     with path.open("wb") as file:

@@ -1,5 +1,6 @@
 """From scores to conclusions: `profile`'s comparisons between groups, and its correlations."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,7 @@ from macstate.expression.state.calls import NOT_MACROPHAGE, TISSUE
 from macstate.report.comparison import titles
 from macstate.stats.groups import Comparison, compare, correlate
 
-_NOT_COMPARED = r"p_|margin_|gene_|genes_detected$|macidr_probability$"
+_NOT_COMPARED = re.compile(r"p_|margin_|gene_|macidr_probability$")
 _MOST_NUMERIC_LEVELS = 8
 _SIGNIFICANT = 0.05
 _BULK_DEPTH_RATIO, _CELL_DEPTH_RATIO = 1.2, 1.5
@@ -48,8 +49,9 @@ def conclude(
 ) -> Conclusions:
     """`usable` marks the macrophages; `covariates` and `numbers` are columns of the design."""
     found = Conclusions()
-    values = scores.select_dtypes("number")
-    values = values.loc[:, ~values.columns.str.match(_NOT_COMPARED)]
+    if not design.group and not numbers:
+        return found
+    values = scores[[name for name, kind in scores.dtypes.items() if kind.kind == "f" and not _NOT_COMPARED.match(name)]]
     if design.group:
         genes = scores.filter(regex="^gene_").reset_index(drop=True)
         adjusting = pd.concat([design.covariates(covariates), genes], axis=1)

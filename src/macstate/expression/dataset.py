@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from macstate.core.errors import InputError, choose, listing, reading
@@ -214,6 +215,7 @@ def open_dataset(
             f"The inputs mix species: {examples['human']} is human and {examples['mouse']} is mouse. "
             "Run each species by itself."
         )
+    pa.default_memory_pool().release_unused()  # Arrow keeps what parsing and matching took: 70 MB or more.
     return Dataset(parts)
 
 
@@ -262,8 +264,8 @@ def _examine(
     match = match_genes(ids, species)
     if species is None:
         refuse_other_species(ids, match, source.path)
-    elif (seen := match_genes(ids)).species != species and seen.found > 1.05 * match.found:
-        raise InputError(f"{source.path} has {seen.species} genes, and --species says {species}. Leave it out.")
+    elif (free := match_genes(ids)).species != species and free.found > 1.05 * match.found:
+        raise InputError(f"{source.path} has {free.species} genes, and --species says {species}. Leave it out.")
     if not match.found:
         seen = listing(next(iter(ids.values())), 3)
         raise _Unusable(

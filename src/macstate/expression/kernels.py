@@ -41,11 +41,14 @@ def take_columns(
 
     SciPy would take three slower passes.
     """
-    out_data, out_indices = np.empty(len(data) + 1, np.float32), np.empty(len(data) + 1, np.int32)
+    room = len(data) // 6 + len(place)
+    out_data, out_indices = np.empty(room, np.float32), np.empty(room, np.int32)
     out_indptr, totals = np.zeros(len(indptr), np.int32), np.zeros(len(indptr) - 1)
     written = 0
     for row in range(len(indptr) - 1):
         total = 0.0
+        if written + indptr[row + 1] - indptr[row] >= len(out_data):
+            out_data, out_indices = _grown(out_data, len(data) + 1), _grown(out_indices, len(data) + 1)
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = np.uint32(indices[entry])
             out_data[np.uint64(written)], out_indices[np.uint64(written)] = data[entry], place[column]
@@ -53,6 +56,14 @@ def take_columns(
             total += data[entry] * weights[column]
         out_indptr[row + 1], totals[row] = written, total
     return out_data[:written].copy(), out_indices[:written].copy(), out_indptr, totals
+
+
+@njit(cache=True, nogil=True)
+def _grown(values: np.ndarray, size: int) -> np.ndarray:
+    larger = np.empty(max(size, len(values)), values.dtype)
+    for at in range(len(values)):
+        larger[at] = values[at]
+    return larger
 
 
 @njit(cache=True, nogil=True)

@@ -135,7 +135,7 @@ class Run:
             self.method_columns[name][rows] = values
 
     def method_table(self) -> dict[str, Any]:
-        table: dict[str, Any] = dict(self.method_columns)
+        table: dict[str, Any] = self.method_columns
         for method in self.methods:
             for name, levels in method.categories.items():
                 table[name] = pd.Categorical.from_codes(np.nan_to_num(table[name], nan=-1).astype(np.int8), levels)

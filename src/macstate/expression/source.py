@@ -19,10 +19,10 @@ from macstate.core.errors import InputError
 from macstate.core.result import Check
 from macstate.expression.identifiers import Names
 
-CHUNK_BYTES = 24 << 20
+CHUNK_BYTES = 20 << 20
 _ENTRY_BYTES = 8  # A float32 value and an int32 column.
 _ROW_BYTES = 4096  # What the methods hold for a row, however empty it is.
-_SPOOL_BYTES = 16 << 20
+_SPOOL_BYTES = 8 << 20
 Span = tuple[int, int]
 
 

@@ -96,7 +96,7 @@ class Smart(Method):
         place = values.indices * _BINS + np.minimum(values.data * (_BINS / _TOP), _BINS - 1).astype(np.int32)
         return {
             "measured": members.sum() * (block.panel.columns(self.genes) >= 0),
-            "counts": np.bincount(place, minlength=size * _BINS).reshape(size, -1),
+            "counts": np.bincount(place, minlength=size * _BINS).reshape(size, -1).astype(np.int32),
             "sums": np.bincount(place, values.data, size * _BINS).reshape(size, -1),
             "squares": np.bincount(values.indices, values.data**2, size),
         }

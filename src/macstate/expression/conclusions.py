@@ -51,7 +51,9 @@ def conclude(
     found = Conclusions()
     if not design.group and not numbers:
         return found
-    values = scores[[name for name, kind in scores.dtypes.items() if kind.kind == "f" and not _NOT_COMPARED.match(name)]]
+    values = scores[
+        [name for name, kind in scores.dtypes.items() if kind.kind == "f" and not _NOT_COMPARED.match(name)]
+    ]
     if design.group:
         genes = scores.filter(regex="^gene_").reset_index(drop=True)
         adjusting = pd.concat([design.covariates(covariates), genes], axis=1)

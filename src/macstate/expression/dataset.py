@@ -115,9 +115,9 @@ class Part:
         }
 
     def checks(self) -> list[Check]:
-        path, match = self.source.path, self.match
+        path, match, unit = self.source.path, self.match, "cell" if self.single_cells else "sample"
         message = (
-            f"{path}: {len(self.source.samples):,} samples on a {self.scale} scale (matrix {self.matrix!r}); "
+            f"{path}: {len(self.source.samples):,} {unit}s on a {self.scale} scale (matrix {self.matrix!r}); "
             f"{match.found:,} {match.species} genes from {len(match.genes):,} {match.kind}"
         )
         message += f", after adding up {self.merged:,} rows that share a gene." if self.merged else "."

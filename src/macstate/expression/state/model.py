@@ -19,15 +19,16 @@ FAMILIES = dict.fromkeys(("LPS_early", "LPS_late", "LPS_IFNg", "IFNg"), "M1-like
 FAMILIES |= dict.fromkeys(("IL4", "IL10", "dex"), "M2-like")
 _STIMULI = {"LPS_early": ["LPS"], "LPS_late": ["LPS"], "LPS_IFNg": ["LPS", "IFNg"]}
 POLARITY = {"LPS": 1, "IFNg": 1, "IL4": -1, "IL10": -1, "dex": -1}
-# The SD, between experiments, of three things that come with a stimulus: the cells' own type I interferon,
-# their own IL-10, and the time since the stimulus.
+# The SD, between experiments, of four things that come with a stimulus: the cells' own type I interferon,
+# their own IL-10, the time since the stimulus, and the IFNg programme, which type I interferon also starts.
 _COMPANIONS = {
-    "LPS_early": (0.28, 0.15, 0.15),
-    "LPS_late": (0.28, 0.3, 0.15),
-    "LPS_IFNg": (0.25, 0.2, 0.3),
-    "IFNg": (0.15, 0.1, 0),
-    "IL4": (0, 0.12, 0),
-    "dex": (0, 0.12, 0),
+    "LPS_early": (0.28, 0.15, 0.15, 0),
+    "LPS_late": (0.28, 0.3, 0.15, 0),
+    "LPS_IFNg": (0.25, 0.2, 0.3, 0),
+    "IFNg": (0.15, 0.1, 0, 0),
+    "IFNb": (0, 0.2, 0, 0.18),
+    "IL4": (0, 0.12, 0, 0),
+    "dex": (0, 0.12, 0, 0),
 }
 EFFECT_PRIOR_STUDIES = 8.0
 VARIANCE_PRIOR_STUDIES = 10.0
@@ -141,8 +142,10 @@ def prior(species: str) -> StateModel:
         resting_sd=resting_sd.fillna(modules["resting_sd"]).to_numpy(),
         variance=prior_variance(effects),
         variance_weight=np.full(len(usual), VARIANCE_PRIOR_STUDIES),
-        companions=np.array([_COMPANIONS.get(state, (0, 0, 0)) for state in by_state]),
-        companion_effects=np.array([by_state["IFNb"], by_state["IL10"], by_state["LPS_early"] - by_state["LPS_late"]]),
+        companions=np.array([_COMPANIONS.get(state, (0, 0, 0, 0)) for state in by_state]),
+        companion_effects=np.array(
+            [by_state["IFNb"], by_state["IL10"], by_state["LPS_early"] - by_state["LPS_late"], by_state["IFNg"]]
+        ),
         residuals=np.zeros((0, len(usual))),
     )
 

@@ -44,10 +44,10 @@ def comparison():
 
 
 def macidr():
-    table = pd.read_csv(DATA / "macidr/coefficients.csv", float_precision="round_trip")
+    table = pd.read_csv(DATA / "macidr/coefficients.csv")
     table["gene"] = current(table["entrez"], "human")
     wide = table.pivot(index="gene", columns="class", values="log_odds_ratio")
-    intercepts = pd.read_csv(DATA / "macidr/intercepts.csv", index_col="class", float_precision="round_trip").T
+    intercepts = pd.read_csv(DATA / "macidr/intercepts.csv", index_col="class").T
     return pd.concat([intercepts.set_axis(["(intercept)"]), wide]).rename(columns=MACIDR_STATES).rename_axis("gene")
 
 

@@ -137,7 +137,8 @@ def test_damage_is_named(tmp_path, content, cause):
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_a_sheet_keeps_its_text(tmp_path, suffix):
-    rows = [["My experiment"], [], ["sample", "dose", "note"], [" 007", 1.234, "NA"], [], ["'=x", 2, None]]
+    rows = [["My experiment"], [], ["sample", "dose", "note"], [" 007", 1.234, "NA"], [], ["'=x", 2]]
+    rows = [[*row, None, None, None][:3] for row in rows]
     frame, path = pd.DataFrame(rows), tmp_path / f"sheet{suffix}"
     (frame.to_csv if suffix == ".csv" else frame.to_excel)(path, header=False, index=False)
     assert read_frame(path).to_dict("list") == {

@@ -19,6 +19,8 @@ _QUIET_SECONDS = 2.0
 def main() -> None:
     # Our own threads use the cores; starting BLAS's too costs time and gains none.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # In huge pages, Arrow's allocator holds 50 MB that it never uses.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -23,7 +23,7 @@ Conditions = str | Sequence[str] | Mapping[str, Any]
 _ROLES = ("group", "within", "replicate", "pair")
 _VALUES = ("control", "reference")
 _MOST_LEVELS = 50
-_MOST_UNLISTED = 200
+_MOST_UNLISTED = 200  # Names for each row of a sheet, past which they are not worth trying as its key.
 BATCH = re.compile(r"(?i)(\b|_)(batch|run|lane|plate|flow.?cell|chip|date|experiment)(\b|_|id)")
 
 

@@ -38,9 +38,7 @@ def fold_in_missing(
 @cache
 def published() -> pd.DataFrame:
     """Genes x states, with the intercepts in the first row."""
-    return pd.read_csv(RESOURCES / "signatures" / "macidr.csv", index_col="gene").fillna(
-        0
-    )
+    return pd.read_csv(RESOURCES / "signatures" / "macidr.csv", index_col="gene").fillna(0)
 
 
 @dataclass(frozen=True)

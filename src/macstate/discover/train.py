@@ -131,6 +131,7 @@ def train(
         "studies": int(studies.max() + 1),
     }
     confusion = pd.crosstab(calls["label"], judged.rename("call"))
+    confusion = confusion.reindex(columns=confusion.index.union(confusion.columns, sort=False), fill_value=0)
     markers = marker_table(trained)
     return Result(
         command="train",

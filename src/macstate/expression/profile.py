@@ -135,8 +135,8 @@ def profile(
 
     Returns
     -------
-    `result.scores` has the calls. An activity is 0 at rest and about 1 at a full response, and `polarity`
-    above 0 is M1-like. `result.write(folder)` saves the tables and the report.
+    `result.scores` has the calls. An activity is 0 at rest and about 1 at a full response (in cells, 0.5), and
+    `polarity` above 0 is M1-like. `result.write(folder)` saves the tables and the report.
     """
     wanted = {choose(name, ["state", *PUBLISHED], "method") for name in names_in(methods)}
     model_file = model if model is None or isinstance(model, ModelFile) else ModelFile.load(Path(model))

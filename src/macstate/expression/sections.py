@@ -175,7 +175,7 @@ def _own(result: Result, context: Context) -> Iterator[Section]:
             views[f"Mean by {name}"] = activities.groupby(labels, observed=True).mean().dropna()
         text = (
             "How strongly each stimulus's programme is on: 0 at rest, and about 1 at a full response in culture"
-            f"{' (single cells read lower)' if unit == 'cell' else ''}. In tissue, several can be on at once, "
+            f"{' (in single cells, about 0.5)' if unit == 'cell' else ''}. In tissue, several can be on at once, "
             "and these say more than the call."
         )
         yield Section("Activities", text, [figures.heatmap("activities", views, "Activity")])

@@ -110,14 +110,12 @@ class Design:
 
     def strata(self) -> pd.Categorical:
         """The levels inside which controls apply: those of `within`, or one for all."""
-        if self.within:
-            return self.labels(self.within)
-        return pd.Categorical.from_codes(np.zeros(len(self.columns), np.int8), [""])
+        return self.labels(self.within) if self.within else one_level(len(self.columns))
 
     def cells(self) -> pd.Categorical:
         """Each row's stratum and group together, named as by `cell_name`."""
         outer = self.strata()
-        inner = self.labels(self.group) if self.group else pd.Categorical.from_codes(0 * outer.codes.clip(0), ["all"])
+        inner = self.labels(self.group) if self.group else one_level(len(outer), "all")
         codes = outer.codes.astype(int) * len(inner.categories) + inner.codes
         names = [self.cell_name(stratum, group) for stratum in outer.categories for group in inner.categories]
         codes[(inner.codes < 0) | (outer.codes < 0)] = -1
@@ -167,6 +165,11 @@ class Design:
                 f"Columns that hold it: {listing(holders)}."
             )
         return holders[0]
+
+
+def one_level(rows: int, name: str = "") -> pd.Categorical:
+    """Labels that put every row in the same group."""
+    return pd.Categorical.from_codes(np.zeros(rows, np.int8), [name])
 
 
 def names_in(names: str | Iterable[str], known: Container[str] = ()) -> list[str]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from macstate.expression.state.calls import NO_CALLS
 from macstate.expression.state.model import REST, family
+from macstate.stats import basic
 from macstate.stats.stepminer import step_threshold
 
 # What each method's own categories mean in our coarse classes.
@@ -17,12 +18,9 @@ _MEANING = {
 
 
 def cross_counts(rows: pd.Categorical, columns: pd.Categorical) -> pd.DataFrame:
-    """As `pd.crosstab`, which takes seconds on a million cells."""
-    known, width = (rows.codes >= 0) & (columns.codes >= 0), len(columns.categories)
-    counts = np.bincount(
-        rows.codes[known].astype(int) * width + columns.codes[known], minlength=len(rows.categories) * width
-    )
-    table = pd.DataFrame(counts.reshape(-1, width), rows.categories, columns.categories)
+    """Counts of rows' levels by columns' levels, without the rows that have none."""
+    counts = basic.cross_counts(rows.codes, columns.codes, (len(rows.categories), len(columns.categories)))
+    table = pd.DataFrame(counts, rows.categories, columns.categories)
     return table[table.any(axis=1)]
 
 

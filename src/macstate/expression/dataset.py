@@ -1,6 +1,7 @@
 """The shared input step: choose each input's matrix, genes and scale, then stream it in linear units."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -314,7 +315,7 @@ def _probe_genes(ids: dict[str, Names], platform: pd.DataFrame, path: str) -> di
             f"and the data has {listing(names, 3)}."
         )
     rows = platform.drop_duplicates(key).set_index(key).reindex(list(names)).fillna("")
-    wanted = [name for name in rows if pd.Series([name]).str.contains("(?i)symbol|gene|entrez|ensembl").any()]
+    wanted = [name for name in rows if re.search("(?i)symbol|gene|entrez|ensembl", name)]
     # Affymetrix writes "accession // symbol // description".
     return {
         f"platform {name}": rows[name].str.replace(r"^\S+ // (\S+) // .*", r"\1", regex=True).to_numpy(object)

@@ -81,11 +81,11 @@ def answer(scores: pd.DataFrame, design: Design, species: str, unit: str) -> str
     return " ".join(sentences)
 
 
-def checks(scores: pd.DataFrame, dataset: Dataset, methods: Sequence[Method], unit: str) -> list[Check]:
+def checks(scores: pd.DataFrame, dataset: Dataset, methods: Sequence[Method]) -> list[Check]:
     if "state" not in scores:
         return []
-    found = [_calls(scores, unit)]
-    if unit == "cell":
+    found = [_calls(scores, dataset.unit)]
+    if dataset.unit == "cell":
         found += _depth(scores, methods)
     if relative := " and ".join(method.title for method in methods if method.relative and not method.left_empty):
         states = set(scores["state"].unique()).difference(NO_CALLS)

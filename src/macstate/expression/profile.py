@@ -201,7 +201,7 @@ def profile(
         coverage = {"state": own.coverage(poorest)} | coverage
     if state and pools is not None:
         tables["pooled"] = _pooled(state, run, pools)
-    checks += [method.check() for method in run.methods] + findings.checks(scores, dataset, run.methods, dataset.unit)
+    checks += [method.check() for method in run.methods] + findings.checks(scores, dataset, run.methods)
 
     explored = Views()
     if (explore or pathways is not None or gene_table) and run.cohort.any():
@@ -221,9 +221,7 @@ def profile(
     def page(result: Result) -> str:
         from macstate.expression.sections import Context, render  # Only a report needs its imports.
 
-        return render(
-            result, Context(dataset, keep, design, own, run.methods, dataset.unit, found, covariates, explored.sections)
-        )
+        return render(result, Context(dataset, keep, design, own, run.methods, found, covariates, explored.sections))
 
     options = {"subset": subset, "pool": pool, "covariates": covariates, "correlate": numbers}
     return Profile(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.design import Design
+from macstate.core.design import Design, one_level
 from macstate.core.errors import reading
 from macstate.core.result import Report, Result, Section
 from macstate.expression import agreement
@@ -46,10 +46,13 @@ class Context:
     design: Design
     state: State | None
     methods: Sequence[Method]
-    unit: str
     conclusions: Conclusions
     covariates: Sequence[str]
     explored: Sequence[Section]
+
+    @property
+    def unit(self) -> str:
+        return self.dataset.unit
 
     @cached_property
     def groupings(self) -> dict[str, pd.Categorical]:
@@ -117,7 +120,7 @@ def _smart_by_group(result: Result, context: Context) -> Iterator[Section]:
 
 
 def _shares(calls: pd.Series, context: Context) -> dict[str, pd.DataFrame]:
-    everyone = pd.Categorical.from_codes(np.zeros(len(calls), np.int8), [f"all {context.unit}s"])
+    everyone = one_level(len(calls), f"all {context.unit}s")
     views = {}
     for name, labels in (context.groupings or {"": everyone}).items():
         counts = agreement.cross_counts(labels, calls.array)

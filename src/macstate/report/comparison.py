@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from macstate.core.design import Design
 from macstate.core.result import Section
 from macstate.report import figures
 
@@ -20,7 +21,7 @@ def section(
     table: pd.DataFrame, keys: pd.DataFrame, values: pd.DataFrame, of_row: np.ndarray, scores: pd.DataFrame
 ) -> Section:
     """`keys` and `values` have a row for each replicate, and `of_row` gives that of each row of `scores`."""
-    names = (keys["within"].astype(str) + ": " + keys["group"].astype(str)).str.removeprefix(": ")
+    names = pd.Index(map(Design.cell_name, keys["within"].astype(str), keys["group"].astype(str)))
     group, levels = pd.factorize(names)
     of_group = np.r_[group, -1][of_row]
     members = [np.flatnonzero(of_group == at) for at in range(min(len(levels), _MOST_GROUPS))]

@@ -13,6 +13,13 @@ def adjust(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
+def cross_counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """How often each pair of codes occurs, without those below 0. `pd.crosstab` takes seconds on a million cells."""
+    known = (rows >= 0) & (columns >= 0)
+    pairs = rows[known].astype(int) * shape[1] + columns[known]
+    return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+
 def t_test(effect: np.ndarray, variance: np.ndarray, df: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """The half-width of the 95% interval and the two-sided p; NaN without variance or degrees of freedom."""
     error = np.sqrt(np.where((variance > 1e-20) & (np.asarray(df) > 0), variance, np.nan))

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from macstate.core.design import BATCH, Design
+from macstate.core.design import BATCH, Design, one_level
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
 from macstate.stats import basic
@@ -45,7 +45,7 @@ class Replicates:
     @classmethod
     def of(cls, design: Design, usable: np.ndarray, cells: bool) -> "Replicates":
         rows = len(usable)
-        everyone = pd.Categorical.from_codes(np.zeros(rows, np.int8), [""])
+        everyone = one_level(rows)
         # A donor sampled twice in one group is still one donor.
         column = design.pair or design.replicate
         named = design.labels(column) if column else everyone if cells else pd.Categorical(np.arange(rows))
@@ -71,9 +71,8 @@ class Replicates:
         return values[used].astype(float).groupby(self.of_row[used]).mean().reindex(self.keys.index)
 
     def shares(self, calls: pd.Categorical, prefix: str) -> pd.DataFrame:
-        used, width = (self.of_row >= 0) & (calls.codes >= 0), len(calls.categories)
-        counts = np.bincount(self.of_row[used] * width + calls.codes[used], minlength=len(self.keys) * width)
-        table = pd.DataFrame(counts.reshape(-1, width), columns=calls.categories).add_prefix(SHARE + prefix)
+        counts = basic.cross_counts(self.of_row, calls.codes, (len(self.keys), len(calls.categories)))
+        table = pd.DataFrame(counts, columns=calls.categories).add_prefix(SHARE + prefix)
         return table.loc[:, table.any()].div(table.sum(axis=1), axis=0)
 
 

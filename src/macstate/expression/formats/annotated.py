@@ -24,11 +24,11 @@ def read_text(path: Path, grid: Grid, probes: bool) -> Source | None:
         _check_geo_is_whole(path, table)
         return _described(source, table, _geo_rows(table))
     prefix, hegemon, _ = path.name.rpartition("-expr.txt")
-    if hegemon and (clinical := sorted(path.parent.glob("*-survival.txt*"))):
-        for own in (sheet for sheet in clinical if sheet.name.startswith(f"{prefix}-survival")):
-            sheet = read_frame(own).rename(columns=lambda name: name.removeprefix("c ").removeprefix("n "))
-            sheet = sheet.drop_duplicates(sheet.columns[0]).set_index(sheet.columns[0])
-            return replace(source, columns=lambda: sheet.reindex(source.samples))  # noqa: B023
+    clinical = path.parent.glob("*-survival.txt*") if hegemon else ()
+    if own := min((file for file in clinical if file.name.startswith(f"{prefix}-survival")), default=None):
+        sheet = read_frame(own).rename(columns=lambda name: name.removeprefix("c ").removeprefix("n "))
+        sheet = sheet.drop_duplicates(sheet.columns[0]).set_index(sheet.columns[0])
+        return replace(source, columns=lambda: sheet.reindex(source.samples))
     full = [row for row in table.above if len(row) == len(table.names) and row[0].strip() and row[-1].strip()]
     return _described(source, table, ((row[0], row) for row in full))
 

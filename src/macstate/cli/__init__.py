@@ -22,6 +22,7 @@ from macstate.cli import (
     serve,
 )
 from macstate.cli.shared import printable
+from macstate.core.running import OBJECTS_BETWEEN_COLLECTIONS
 
 
 def main() -> None:
@@ -32,12 +33,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Imports make many objects and no garbage. Collecting during them, and at exit, takes a fifth of a run.
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         commands()
     finally:
-        gc.freeze()
+        gc.freeze()  # Spares a last collection at exit.
 
 
 class _Refusal(click.ClickException):

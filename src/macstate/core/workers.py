@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from macstate._version import __version__
 from macstate.core.errors import InputError, optional
 
@@ -71,8 +69,7 @@ def started(workers: int | None = None, scheduler: Scheduler = None) -> Iterator
     elif scheduler is not None:
         yield from _cluster(scheduler)
     else:
-        with threadpool_limits(1, "blas"):  # Our own threads fill the cores.
-            yield None
+        yield None
 
 
 def _local(workers: int) -> Iterator[Workers]:

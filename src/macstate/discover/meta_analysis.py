@@ -12,6 +12,7 @@ from macstate.core.design import Conditions, Sheet, names_in
 from macstate.core.errors import InputError, listing
 from macstate.core.modelfile import ModelFile
 from macstate.core.result import Check, Result
+from macstate.core.running import command
 from macstate.discover import effects, learn_signature, meta_report
 from macstate.discover.labelled import MOST_STATES, Labelled
 from macstate.discover.matrix import measured_genes
@@ -29,6 +30,7 @@ _OPPOSED, _SHIFTED = 0.25, 1.0
 Tables = dict[str, pd.DataFrame]
 
 
+@command
 def meta_analysis(
     data: Any,
     *,

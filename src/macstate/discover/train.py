@@ -10,6 +10,7 @@ from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError, choose
 from macstate.core.modelfile import ModelFile
 from macstate.core.result import Result
+from macstate.core.running import command
 from macstate.core.workers import Scheduler
 from macstate.discover.labelled import Labelled
 from macstate.discover.train_macidr import train_macidr
@@ -27,6 +28,7 @@ METHODS: dict[str, Callable[..., Result]] = {
 _HARMLESS = "control", "checkpoints", "progress"
 
 
+@command
 def train(
     data: Any,
     *,

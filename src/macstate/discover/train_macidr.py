@@ -5,7 +5,6 @@ import os
 import numpy as np
 import pandas as pd
 import scipy.linalg  # noqa: F401 (the solver's BLAS must be loaded for its threads to be limited)
-from threadpoolctl import threadpool_limits
 
 from macstate._version import __version__
 from macstate.core.checkpoints import job_folder
@@ -71,22 +70,21 @@ def train_macidr(
         return states[path.probabilities(problem.of(held_out).values)[-1].argmax(axis=1)].to_numpy()
 
     splits = draw_folds(labels, studies, folds, repeats, seed)
-    with threadpool_limits(1, "blas"):
-        penalties = penalty_path(problem.values, labels, alpha)
-        path = fit_path(problem.values, labels, len(states), penalties, alpha, _FINAL_TOLERANCE)
-        resumable = checkpoints if len(splits) * folds >= _LONG_RUN else None
-        with started(workers, scheduler) as executor:
-            deviance, error = cross_validate(
-                problem,
-                penalties[: len(path.intercepts)],
-                splits,
-                executor=executor,
-                progress=progress,
-                checkpoints=job_folder(resumable, problem.values, labels, alpha, np.array(splits)),
-            )
-        chosen = deviance.argmin(axis=1)
-        model = _median_model(path, chosen, table.index, states)
-        judged = judge(labelled, predict, _JUDGING_FOLDS, _STUDY_FOLDS, seed)
+    penalties = penalty_path(problem.values, labels, alpha)
+    path = fit_path(problem.values, labels, len(states), penalties, alpha, _FINAL_TOLERANCE)
+    resumable = checkpoints if len(splits) * folds >= _LONG_RUN else None
+    with started(workers, scheduler) as executor:
+        deviance, error = cross_validate(
+            problem,
+            penalties[: len(path.intercepts)],
+            splits,
+            executor=executor,
+            progress=progress,
+            checkpoints=job_folder(resumable, problem.values, labels, alpha, np.array(splits)),
+        )
+    chosen = deviance.argmin(axis=1)
+    model = _median_model(path, chosen, table.index, states)
+    judged = judge(labelled, predict, _JUDGING_FOLDS, _STUDY_FOLDS, seed)
 
     terms, curve = _terms(model), _curve(penalties, path, deviance, error)
     options = {"alpha": alpha, "folds": len(np.unique(splits[0])), "repeats": len(splits), "as_published": as_published}

@@ -16,6 +16,7 @@ from macstate.core.design import Conditions, Design, Sheet, names_in
 from macstate.core.errors import InputError, choose
 from macstate.core.modelfile import ModelFile
 from macstate.core.result import TEMPLATE, Check, Result
+from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.expression import findings
 from macstate.expression.conclusions import as_correlation, conclude
@@ -67,6 +68,7 @@ class Profile(Result):
         adata.uns["macstate"] = json.dumps(self.summary())
 
 
+@command
 def profile(
     data: Any,
     *,

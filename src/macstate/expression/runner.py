@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from macstate.core.chunks import Progress, map_chunks
 from macstate.expression.block import Block, Panel
@@ -135,24 +134,22 @@ class Run:
 
         sums: Sums = {}
         kept = []
-        # Our threads already fill the cores, and the matrices are small.
-        with threadpool_limits(1, "blas"):
-            work = _FirstPass(self.state, self.methods, self.keep_calls, None if read_twice else Spool())
-            for done in run(0, work, self.pool):
-                _add(sums, done["sums"])
-                for step in done["steps"]:
-                    self._absorb(step, species)
-                    kept.append(step.get("narrowed"))
-            self.contributions = sums.get("contributions", 0)
+        work = _FirstPass(self.state, self.methods, self.keep_calls, None if read_twice else Spool())
+        for done in run(0, work, self.pool):
+            _add(sums, done["sums"])
+            for step in done["steps"]:
+                self._absorb(step, species)
+                kept.append(step.get("narrowed"))
+        self.contributions = sums.get("contributions", 0)
+        if read_twice:
+            self._learn_coverage()
+        if ready := self._finish(relative, sums):
             if read_twice:
-                self._learn_coverage()
-            if ready := self._finish(relative, sums):
-                if read_twice:
-                    scored = (part for done in run(1, partial(_reread, ready, relative), self.cohort) for part in done)
-                else:
-                    scored = map_chunks(partial(self._recall, ready), kept)  # type: ignore[assignment]
-                for rows, columns in scored:
-                    self._store(rows, columns)
+                scored = (part for done in run(1, partial(_reread, ready, relative), self.cohort) for part in done)
+            else:
+                scored = map_chunks(partial(self._recall, ready), kept)  # type: ignore[assignment]
+            for rows, columns in scored:
+                self._store(rows, columns)
         return self
 
     def _absorb(self, step: Step, species: str) -> None:

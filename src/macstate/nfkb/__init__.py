@@ -1,6 +1,5 @@
 """Single-cell NF-κB traces: features, classifiers, maps and the network model."""
 
-import lazy_loader
+from macstate.core.running import lazy_names
 
-# The names are listed in __init__.pyi and loaded on first use, so that `--help` imports no numerical library.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_names(__name__, __file__)

@@ -16,6 +16,7 @@ from macstate.core.design import Conditions, Design, Sheet, names_in
 from macstate.core.errors import InputError, listing
 from macstate.core.output import SUMMARY
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.core.tables import read_frame
 from macstate.report import figures
 from macstate.report.page import render
@@ -31,6 +32,7 @@ _LIVED = re.compile(r"(?i)(\d:)?(alive|living|censored|no event|disease.?free)")
 _TRUTH = {"1": 1, "1.0": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "0.0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
 
 
+@command
 def survival(
     scores: Any,
     *,

@@ -14,6 +14,7 @@ from macstate.core.design import Conditions, Sheet, names_in
 from macstate.core.errors import InputError, listing, nearest
 from macstate.core.modelfile import ModelFile
 from macstate.core.result import Check, Result
+from macstate.core.running import command
 from macstate.discover.network import hegemon as hegemon_files
 from macstate.discover.network import implications, tables
 from macstate.discover.network.build import COMPARED_CUTS, MOST_NODES, Network, Settings, build, call_levels
@@ -31,6 +32,7 @@ _TOLERATED_FDR = 0.05
 _AMPLE_SAMPLES = 2  # Times the least: below that, only genes that halve the samples can be related.
 
 
+@command
 def boolean_network(
     data: Any,
     *,

@@ -12,6 +12,7 @@ from macstate._version import __version__
 from macstate.core.chunks import Progress
 from macstate.core.errors import InputError, optional
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.movie.images import Movie, open_movies
 from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation import training
@@ -29,6 +30,7 @@ MOST_PIXELS, MOST_STEPS = 200_000_000, 100_000
 RATE = 6e-4
 
 
+@command
 def finetune(
     image: Any,
     *,

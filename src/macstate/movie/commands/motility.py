@@ -11,6 +11,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet, names_in
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import TEMPLATE, Check, Result
+from macstate.core.running import command
 from macstate.movie.motion import measure, verdict
 from macstate.movie.motion.features import without_drift
 from macstate.movie.motion.findings import Findings
@@ -19,6 +20,7 @@ from macstate.movie.tracks.load import read_shapes, read_tracks
 from macstate.stats.groups import Comparison
 
 
+@command
 def motility(
     tracks: Any,
     *,

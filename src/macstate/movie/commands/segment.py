@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from macstate._version import __version__
 from macstate.core.checkpoints import fingerprint, job_folder
@@ -17,6 +16,7 @@ from macstate.core.chunks import Progress, map_chunks
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.output import Writer
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.movie import shape
 from macstate.movie.images import Movie, open_movies
@@ -49,6 +49,7 @@ class Segmentation(Result):
         return masks.unpacked(own.frames[frame]["labels"], own.movie).copy()
 
 
+@command
 def segment(
     image: Any,
     *,
@@ -85,7 +86,7 @@ def segment(
     """
     movies = open_movies(image, axes=axes, pixel_um=pixel_um)
     done, failed = {}, {}
-    with started(workers, scheduler) as executor, threadpool_limits(1):
+    with started(workers, scheduler) as executor:
         for at, movie in enumerate(movies):
             try:
                 segmenter = Segmenter.prepare(movie, channel=channel, nuclear=nuclear, diameter=diameter, model=model)

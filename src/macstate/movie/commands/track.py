@@ -18,6 +18,7 @@ from macstate.core.chunks import Progress, map_chunks
 from macstate.core.design import Sheet
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import Result
+from macstate.core.running import command
 from macstate.core.tables import distinct
 from macstate.core.workers import Scheduler, started
 from macstate.movie.images import Movie, open_movies
@@ -33,6 +34,7 @@ from macstate.movie.tracking.well import Channel, Well, prepare
 MOST_GAP = 20
 
 
+@command
 def track(
     movies: Any,
     *,

@@ -10,6 +10,7 @@ import pandas as pd
 from macstate._version import __version__
 from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.nfkb.conditions import MOST_DRAWN, SINGH, design_of, members, shortness
 from macstate.nfkb.library import CODONS, NAMES, feature_table, metric_table, qc_table
 from macstate.nfkb.traces import FRAMES, MINUTES, Traces, read_traces
@@ -23,6 +24,7 @@ _OVERALL = ["responder_index", "maxAmp_early", "total_activity"]
 _MAIN = [*CODONS, *_OVERALL]
 
 
+@command
 def features(
     data: Any,
     *,

@@ -11,6 +11,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError, listing, optional
 from macstate.core.result import Check, Result
+from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.nfkb.model import experiment, findings, fit_report, similarity
 from macstate.nfkb.model.fitting import Fitter
@@ -24,6 +25,7 @@ from macstate.report.page import render
 MOST_PARAMETERS, MOST_CELLS = 20, 500_000
 
 
+@command
 def fit(
     data: Any,
     *,

@@ -9,6 +9,7 @@ from macstate._version import __version__
 from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.nfkb.conditions import SINGH, column_like, design_of
 from macstate.nfkb.induction import regression
 from macstate.nfkb.induction.responses import accessibilities, read_genes, responses
@@ -23,6 +24,7 @@ MOST_PERMUTATIONS = 100_000
 _GENES_DRAWN = 40
 
 
+@command
 def genes(
     data: Any,
     *,

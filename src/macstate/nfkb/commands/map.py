@@ -10,6 +10,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Design, Sheet, one_level
 from macstate.core.errors import InputError, choose, optional
 from macstate.core.result import Report, Result
+from macstate.core.running import command
 from macstate.nfkb.landscape import layout, sections, threat
 from macstate.nfkb.learn import sections as learning
 from macstate.nfkb.learn.calling import Called
@@ -27,6 +28,7 @@ SPACES = ("curves", "features")
 _TITLE = "The landscape of NF-κB responses"
 
 
+@command
 def map(
     data: Any,
     *,

@@ -4,6 +4,7 @@ from typing import Any
 
 from macstate.core.design import Conditions, Sheet
 from macstate.core.result import Report, Result
+from macstate.core.running import command
 from macstate.nfkb.learn import sections
 from macstate.nfkb.learn.calling import Called
 from macstate.nfkb.learn.classifier import ModelSource, classifier_for
@@ -11,6 +12,7 @@ from macstate.nfkb.traces import read_traces
 from macstate.report.page import render
 
 
+@command
 def predict(
     data: Any,
     *,

@@ -12,6 +12,7 @@ from macstate._version import __version__
 from macstate.core.design import Conditions, Design, Sheet, one_level
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check, Report, Result, Section
+from macstate.core.running import command
 from macstate.nfkb import filters
 from macstate.nfkb.conditions import MOST_DRAWN, SINGH, column_like, design_of, members, shortness
 from macstate.nfkb.library import METRICS, feature_table, metric_table, qc_table
@@ -28,6 +29,7 @@ _CONDITION = re.compile(r"(?i)condition|group|genotype|state|polari[sz]ation|tre
 _SHARES = {"responds": "#332288", "does not respond": "#88CCEE", "filtered out": "#C9CED6"}
 
 
+@command
 def qc(
     data: Any,
     *,

@@ -13,6 +13,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import names_in
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import Check, Result
+from macstate.core.running import command
 from macstate.nfkb.model import population as populations
 from macstate.nfkb.model import sbml, simulation_report, stimulus
 from macstate.nfkb.model.network import NUCLEAR, Network, load
@@ -25,6 +26,7 @@ MOST_CONDITIONS, MOST_MINUTES, LEAST_FRAME_MINUTES = 100, 10_080, 0.1
 MOST_FRAMES, MOST_VALUES = 10_000, 20_000_000
 
 
+@command
 def simulate(
     ligand: str | Sequence[str] = stimulus.DEFAULT_LIGAND,
     *,

@@ -10,6 +10,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError
 from macstate.core.result import Check, Report, Result
+from macstate.core.running import command
 from macstate.core.workers import Scheduler
 from macstate.nfkb.learn import elimination, sections, specificity
 from macstate.nfkb.learn.calibration import probability_table
@@ -24,6 +25,7 @@ from macstate.nfkb.traces import read_traces
 from macstate.report.page import render
 
 
+@command
 def train(
     data: Any,
     *,

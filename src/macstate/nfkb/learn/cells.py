@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError, listing
@@ -134,5 +133,4 @@ def _frames_in(hours: float) -> int:
 def in_chunks(work: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """`work` on a few rows at a time, in threads."""
     starts = range(0, len(values), _CELLS_AT_ONCE)
-    with threadpool_limits(1, "blas"):
-        return np.concatenate(list(map_chunks(lambda start: work(values[start : start + _CELLS_AT_ONCE]), starts)))
+    return np.concatenate(list(map_chunks(lambda start: work(values[start : start + _CELLS_AT_ONCE]), starts)))

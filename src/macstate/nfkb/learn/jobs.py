@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from macstate.core.chunks import Progress, map_chunks
 from macstate.core.workers import Scheduler, started
 
@@ -43,6 +41,5 @@ def running(
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> Iterator[Jobs]:
-    # The fits fill the cores between them, and with one BLAS thread their sums do not depend on the machine's size.
-    with started(workers, scheduler) as executor, threadpool_limits(1, "blas"):
+    with started(workers, scheduler) as executor:
         yield Jobs(executor, progress, checkpoints, planned)

@@ -1,0 +1,35 @@
+import gc
+import threading
+
+import numpy as np  # noqa: F401 (loads a BLAS to limit)
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from macstate.core.running import command
+
+
+def settings():
+    return gc.get_threshold(), {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def _two_blas_threads():
+    with threadpool_limits(2, "blas"):
+        yield
+
+
+def test_a_command_has_one_blas_thread_and_gives_the_settings_back_even_if_it_fails():
+    before = settings()
+    assert command(settings)()[1] <= {1}
+    with pytest.raises(ZeroDivisionError):
+        command(lambda: 1 / 0)()
+    assert settings() == before
+
+
+def test_commands_that_overlap_in_threads_give_the_settings_back():
+    before, begun, released = settings(), threading.Event(), threading.Event()
+    first = threading.Thread(target=command(lambda: (begun.set(), released.wait())))
+    first.start()
+    begun.wait()
+    assert command(lambda: (released.set(), first.join(), settings())[-1])() != before
+    assert settings() == before

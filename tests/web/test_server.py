@@ -10,6 +10,7 @@ import pytest
 
 import macstate
 from macstate.expression.dataset import open_dataset
+from macstate.nfkb.traces import Reading
 from macstate.web import forms
 
 
@@ -48,11 +49,12 @@ def test_an_option_takes_no_file_but_an_uploaded_one():
 @pytest.mark.parametrize("name", [name for names in forms.OFFERED.values() for name in names])
 def test_each_field_is_an_argument_of_the_python_function(name):
     function = reduce(getattr, name.replace("-", "_").split(), macstate)
-    parameters = dict(inspect.signature(function).parameters)
-    parameters |= inspect.signature(open_dataset).parameters if "reading" in parameters else {}
+    parameters = inspect.get_annotations(function)
+    if "reading" in parameters:
+        parameters |= inspect.get_annotations(Reading if name.startswith("nfkb") else open_dataset)
     for field in forms.form(name)["fields"]:
         assert field["help"] and field["name"] in parameters, field
-        takes_path = any(word in str(parameters[field["name"]].annotation) for word in ("PathLike", "Sheet"))
+        takes_path = any(word in str(parameters[field["name"]]) for word in ("PathLike", "Sheet"))
         assert field["control"] == "file" or not takes_path, field
 
 

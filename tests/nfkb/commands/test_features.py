@@ -81,3 +81,8 @@ def test_the_report_keeps_names_as_text(show):
 def test_odd_inputs_have_a_report(x, tmp_path):
     nfkb.features(x).write(tmp_path / "out")
     assert "Signalling codons" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_a_mistyped_keyword_is_named():
+    with pytest.raises(TypeError, match=r"'frame_minute'.*frame_minutes"):
+        nfkb.features(np.ones((3, 98)), frame_minute=2)

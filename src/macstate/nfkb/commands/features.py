@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.design import Conditions, Design, Sheet
+from macstate.core.design import Design
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
 from macstate.nfkb.conditions import MOST_DRAWN, SINGH, design_of, members, shortness
 from macstate.nfkb.library import CODONS, NAMES, feature_table, metric_table, qc_table
-from macstate.nfkb.traces import FRAMES, MINUTES, Traces, read_traces
+from macstate.nfkb.traces import FRAMES, MINUTES, Reading, Traces, read_traces
 from macstate.report import comparison, curves, figures
 from macstate.report.page import render
 from macstate.stats.basic import adjust
@@ -28,7 +28,6 @@ _MAIN = [*CODONS, *_OVERALL]
 def features(
     data: Any,
     *,
-    samples: Sheet | None = None,
     group: str | None = None,
     control: str | None = None,
     reference: str | None = None,
@@ -37,20 +36,14 @@ def features(
     pair: str | None = None,
     hours: float | None = None,
     published_peaks: bool = False,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Measure each cell's NF-κB time course: 190 features, seven signalling codons and six QC metrics.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them: see `macstate.nfkb.traces.read_traces`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     group, control, reference, within, replicate, pair
         Conditions to compare. Replicates are the unit; a column named replicate or well is used unless told.
     hours
@@ -63,10 +56,7 @@ def features(
     `result["features"]`, `["codons"]`, `["qc_features"]` and `["qc_metrics"]` have a row for each input cell.
     With a group, `["groups"]` has the comparisons and `["replicates"]` each replicate's means.
     """
-    traces = read_traces(
-        data, samples=samples, subset=subset, signal=signal, frame_minutes=frame_minutes,
-        stimulus_frame=stimulus_frame, time_unit=time_unit, baseline=baseline, gain=gain,
-    )  # fmt: skip
+    traces = read_traces(data, **reading)
     design = design_of(
         traces, group=group, control=control, reference=reference, within=within, replicate=replicate, pair=pair
     )

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from macstate.core.chunks import Progress
-from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError, listing, optional
 from macstate.core.result import Check, Result
 from macstate.core.running import command
@@ -19,7 +18,7 @@ from macstate.nfkb.model.network import initial, load
 from macstate.nfkb.model.objective import PENALTY
 from macstate.nfkb.model.parameters import Listed, Parameter, idle, parameter, ranges, settings, usual
 from macstate.nfkb.model.search import Problem
-from macstate.nfkb.traces import read_traces
+from macstate.nfkb.traces import Reading, read_traces
 from macstate.report.page import render
 
 MOST_PARAMETERS, MOST_CELLS = 20, 500_000
@@ -43,19 +42,12 @@ def fit(
     within: str | None = None,
     replicate: str | None = None,
     pair: str | None = None,
-    samples: Sheet | None = None,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
     seed: int = 0,
     workers: int | None = None,
     scheduler: Scheduler = None,
     checkpoints: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Fit the NF-κB network to each cell's trace.
 
@@ -83,8 +75,8 @@ def fit(
         Add a UMAP of up to 2,000 cells, with their dissimilarities and neighbourhoods as tables.
     group, control, reference, within, replicate, pair
         The design, for comparing the parameters between groups.
-    samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        How to read the traces, as in `features`.
+    **reading
+        How to read the traces: see `macstate.nfkb.traces.Reading`.
     seed
         For the search's starting points, the refits and the map's sample.
     workers, scheduler, checkpoints, progress
@@ -95,9 +87,9 @@ def fit(
         raise InputError(f"--penalty must lie between 0 and 100, not {penalty}.")
     if map:
         optional("umap", "umap")  # Better to hear of it before the fit than after.
-    changed, gain = settings(set), experiment.gain_for(um_per_unit, gain)
-    clock: dict[str, Any] = {"frame_minutes": frame_minutes, "stimulus_frame": stimulus_frame, "time_unit": time_unit}
-    traces = read_traces(data, samples=samples, subset=subset, signal=signal, baseline=baseline, gain=gain, **clock)
+    changed = settings(set)
+    reading["gain"] = gain = experiment.gain_for(um_per_unit, reading.get("gain"))
+    traces = read_traces(data, **reading)
     if len(traces) > MOST_CELLS:
         raise InputError(f"There are {len(traces):,} cells, and a run fits at most {MOST_CELLS:,}. Use --subset.")
     design = traces.design(

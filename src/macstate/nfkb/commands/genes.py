@@ -1,12 +1,12 @@
 """`nfkb genes`: which genes' induction follows NF-κB activity across polarisation states."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.design import Conditions, Design, Sheet
+from macstate.core.design import Design, Sheet
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
@@ -14,7 +14,7 @@ from macstate.nfkb.conditions import SINGH, column_like, design_of
 from macstate.nfkb.induction import regression
 from macstate.nfkb.induction.responses import accessibilities, read_genes, responses
 from macstate.nfkb.library import NAMES, feature_table
-from macstate.nfkb.traces import Traces, flag_text, read_traces
+from macstate.nfkb.traces import Reading, Traces, flag_text, read_traces
 from macstate.report import figures
 from macstate.report.page import render
 from macstate.stats.basic import adjust
@@ -31,7 +31,6 @@ def genes(
     expression: Sheet,
     expression_samples: Sheet | None = None,
     accessibility: Sheet | None = None,
-    samples: Sheet | None = None,
     group: str | None = None,
     within: str | None = None,
     replicate: str | None = None,
@@ -39,20 +38,14 @@ def genes(
     hours: float | None = None,
     permutations: int = 2000,
     seed: int = 0,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Regress each gene's induction on mean NF-κB activity, with one intercept and a slope for each ligand.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them: see `macstate.nfkb.traces.read_traces`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     expression, expression_samples
         Genes x samples, named as ``M0_LPS_3h`` or described by a sheet; or a long table. Time courses are
         integrated above their 0 h level. Without times, the values are the responses.
@@ -72,10 +65,7 @@ def genes(
     if not 19 <= permutations <= MOST_PERMUTATIONS:
         raise InputError(f"--permutations must lie between 19 and {MOST_PERMUTATIONS:,}.")
     feature = choose(feature, NAMES, "feature")
-    traces = read_traces(
-        data, samples=samples, subset=subset, signal=signal, frame_minutes=frame_minutes,
-        stimulus_frame=stimulus_frame, time_unit=time_unit, baseline=baseline, gain=gain,
-    )  # fmt: skip
+    traces = read_traces(data, **reading)
     if not (group := group or column_like(traces.columns, r"(?i)state|polari[sz]ation")):
         raise InputError(f"Name the traces' column of states with --group. They have {listing(traces.columns)}.")
     within = within or column_like(traces.columns.drop(columns=group, errors="ignore"), r"(?i)ligand|stimulus")

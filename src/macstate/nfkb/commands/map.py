@@ -1,13 +1,13 @@
 """`nfkb map`: build a landscape of labelled traces, or place new cells on one."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from macstate.core.chunks import Progress
-from macstate.core.design import Conditions, Design, Sheet, one_level
+from macstate.core.design import Design, one_level
 from macstate.core.errors import InputError, choose, optional
 from macstate.core.result import Report, Result
 from macstate.core.running import command
@@ -21,7 +21,7 @@ from macstate.nfkb.learn.jobs import running
 from macstate.nfkb.learn.labels import MOST_CLASSES
 from macstate.nfkb.learn.ligands import LIGAND, find_column, given_ligands
 from macstate.nfkb.learn.study import Study
-from macstate.nfkb.traces import MINUTES, Traces, read_traces
+from macstate.nfkb.traces import MINUTES, Reading, Traces, read_traces
 from macstate.report.page import render
 
 SPACES = ("curves", "features")
@@ -44,23 +44,16 @@ def map(
     within: str | None = None,
     replicate: str | None = None,
     pair: str | None = None,
-    samples: Sheet | None = None,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """With `label`, build a landscape from your cells. Without it, place them on a saved or the shipped one.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them, as for `features`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     label
         The column of states, or of any classes. If a column named ligand has several, the threat axis and their
         convergence are found too: in each class, or in each level of `within`.
@@ -75,8 +68,7 @@ def map(
     `result["cells"]` has each cell's place and neighbours. Building adds `composition` and `result.model`; placing
     adds each cell's probabilities, and `experiments`.
     """
-    clock: dict[str, Any] = {"frame_minutes": frame_minutes, "stimulus_frame": stimulus_frame, "time_unit": time_unit}
-    traces = read_traces(data, samples=samples, subset=subset, signal=signal, baseline=baseline, gain=gain, **clock)
+    traces = read_traces(data, **reading)
     roles = {"group": group, "control": control, "reference": reference, "pair": pair}
     if label is None:
         _refuse({"space": space, "umap": umap, "hours": hours}, "builds a landscape. Name its classes with --label")

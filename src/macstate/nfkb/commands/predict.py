@@ -1,14 +1,13 @@
 """`nfkb predict`: a class for each cell, and a call for each experiment."""
 
-from typing import Any
+from typing import Any, Unpack
 
-from macstate.core.design import Conditions, Sheet
 from macstate.core.result import Report, Result
 from macstate.core.running import command
 from macstate.nfkb.learn import sections
 from macstate.nfkb.learn.calling import Called
 from macstate.nfkb.learn.classifier import ModelSource, classifier_for
-from macstate.nfkb.traces import read_traces
+from macstate.nfkb.traces import Reading, read_traces
 from macstate.report.page import render
 
 
@@ -24,21 +23,14 @@ def predict(
     within: str | None = None,
     replicate: str | None = None,
     pair: str | None = None,
-    samples: Sheet | None = None,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Call each cell, and each experiment, from its NF-κB traces.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them, as for `features`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     model
         From `train` or `map`: the result's `model`, its file or its folder. By default the shipped one, which tells
         M0, IFNb, IFNg, IL10, IL13 and IL4 apart by their response to 100 ng/mL Pam3CSK.
@@ -52,8 +44,7 @@ def predict(
     `result["calls"]` has a row for each input cell, and `result["experiments"]` the far surer call for each
     experiment. Both say where the traces are unlike any that the model was trained on.
     """
-    clock: dict[str, Any] = {"frame_minutes": frame_minutes, "stimulus_frame": stimulus_frame, "time_unit": time_unit}
-    traces = read_traces(data, samples=samples, subset=subset, signal=signal, baseline=baseline, gain=gain, **clock)
+    traces = read_traces(data, **reading)
     design = traces.design(
         group=group, control=control, reference=reference, within=within, replicate=replicate, pair=pair
     )

@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.design import Conditions, Design, Sheet, one_level
+from macstate.core.design import Design, one_level
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
@@ -17,7 +17,7 @@ from macstate.nfkb import filters
 from macstate.nfkb.conditions import MOST_DRAWN, SINGH, column_like, design_of, members, shortness
 from macstate.nfkb.library import METRICS, feature_table, metric_table, qc_table
 from macstate.nfkb.replicates import LEAST_CELLS, LIMIT, compare_replicates
-from macstate.nfkb.traces import MINUTES, Traces, flag_text, read_traces
+from macstate.nfkb.traces import MINUTES, Reading, Traces, flag_text, read_traces
 from macstate.nfkb.traces.levels import STRONG_PEAK, strong_peak
 from macstate.report import curves, figures
 from macstate.report.page import render
@@ -33,7 +33,6 @@ _SHARES = {"responds": "#332288", "does not respond": "#88CCEE", "filtered out":
 def qc(
     data: Any,
     *,
-    samples: Sheet | None = None,
     group: str | None = None,
     within: str | None = None,
     replicate: str | None = None,
@@ -43,20 +42,14 @@ def qc(
     published_peaks: bool = False,
     permutations: int = 200,
     seed: int = 0,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Filter NF-κB tracks, call responders, and test whether each condition's replicates agree.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them: see `macstate.nfkb.traces.read_traces`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     group, within, replicate
         The columns that make a condition (unless named: state, ligand, dose and the like), and the one that tells
         its experiments apart (unless named: replicate, well or else the file).
@@ -76,10 +69,7 @@ def qc(
     """
     if permutations < 19:
         raise InputError("--permutations must be 19 or more, or no p-value could reach 0.05.")
-    traces = read_traces(
-        data, samples=samples, subset=subset, signal=signal, frame_minutes=frame_minutes,
-        stimulus_frame=stimulus_frame, time_unit=time_unit, baseline=baseline, gain=gain,
-    )  # fmt: skip
+    traces = read_traces(data, **reading)
     design = _design(traces, group, within, replicate)
     experiments = _experiments(design)
     checks = [*traces.checks, *design.checks]

@@ -1,13 +1,12 @@
 """`nfkb train`: what the dynamics tell apart, and by which features."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from macstate.core.checkpoints import job_folder
 from macstate.core.chunks import Progress
-from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError
 from macstate.core.result import Check, Report, Result
 from macstate.core.running import command
@@ -21,7 +20,7 @@ from macstate.nfkb.learn.methods import DEFAULT
 from macstate.nfkb.learn.networks import MOST_EPOCHS
 from macstate.nfkb.learn.specificity import Strata
 from macstate.nfkb.learn.study import Study
-from macstate.nfkb.traces import read_traces
+from macstate.nfkb.traces import Reading, read_traces
 from macstate.report.page import render
 
 
@@ -38,26 +37,19 @@ def train(
     hours: float | None = None,
     ligand: str | None = None,
     epochs: int = MOST_EPOCHS,
-    samples: Sheet | None = None,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
     seed: int = 0,
     workers: int | None = None,
     scheduler: Scheduler = None,
     checkpoints: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Learn to tell labelled NF-κB traces apart, and measure how well that works on a new experiment.
 
     Parameters
     ----------
-    data, samples, subset, signal, frame_minutes, stimulus_frame, time_unit, baseline, gain
-        The traces and how to read them, as for `features`.
+    data, **reading
+        The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     label
         The column to learn: ligand, state or any other. "source" (host, viral, bacterial) can also be worked out
         from a column named ligand.
@@ -85,8 +77,7 @@ def train(
     """
     if reference is not None and within is None:
         raise InputError("--reference names a level of --within. Give that column too.")
-    clock: dict[str, Any] = {"frame_minutes": frame_minutes, "stimulus_frame": stimulus_frame, "time_unit": time_unit}
-    traces = read_traces(data, samples=samples, subset=subset, signal=signal, baseline=baseline, gain=gain, **clock)
+    traces = read_traces(data, **reading)
     study = Study.of(
         traces, label, within=within, replicate=replicate, hours=hours, method=method, seed=seed, epochs=epochs
     )

@@ -1,6 +1,6 @@
 """`read_traces`: any user's traces on one clock, with their baseline, noise and labels."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,25 +19,14 @@ from macstate.nfkb.traces.traces import Traces
 _FILE_UNITS = "the file's units"
 
 
-def read_traces(
-    data: Any,
-    *,
-    samples: Sheet | None = None,
-    subset: Conditions | None = None,
-    signal: str | None = None,
-    frame_minutes: float | None = None,
-    stimulus_frame: int | None = None,
-    time_unit: str | None = None,
-    baseline: str | None = None,
-    gain: float | str | None = None,
-) -> Traces:
-    """Read NF-κB time courses.
+class Reading(TypedDict, total=False):
+    """The keywords that say how to read traces. Every function of `macstate.nfkb` that takes traces takes them.
+
+    The traces are text tables, workbooks, .mat files or a folder of them; a data frame; an array with a row per cell;
+    or the result of a command that makes traces.
 
     Parameters
     ----------
-    data
-        Text tables, workbooks, .mat files or a folder of them; a data frame; an array with a row per cell; or the
-        result of a command that makes traces.
     samples, subset
         A sheet keyed by file, cell or any of the files' columns; and which cells to keep, as ``"ligand=LPS,TNF"``.
     signal
@@ -51,17 +40,35 @@ def read_traces(
     gain
         The factor that turns the values into background SDs, or "auto" to bring strong responses to 5.
     """
+
+    samples: Sheet | None
+    subset: Conditions | None
+    signal: str | None
+    frame_minutes: float | None
+    stimulus_frame: int | None
+    time_unit: str | None
+    baseline: str | None
+    gain: float | str | None
+
+
+def read_traces(data: Any, **reading: Unpack[Reading]) -> Traces:
+    """Read NF-κB time courses."""
+    if unknown := [name for name in reading if name not in Reading.__annotations__]:
+        known = ", ".join(Reading.__annotations__)
+        raise TypeError(f"Unexpected keyword {unknown[0]!r}: neither the function's own, nor one of {known}.")
     if isinstance(data, Traces):
         return data
+    frame_minutes = reading.get("frame_minutes")
     if frame_minutes is not None and not 0 < frame_minutes < np.inf:
         raise InputError(f"--frame-minutes must be above 0, not {frame_minutes}.")
-    gain = levels.read_gain(gain)
-    parts, skipped = recordings(data, signal)
-    prepared = [prepare(part, read_clock(part, frame_minutes, stimulus_frame, time_unit), baseline) for part in parts]
+    gain = levels.read_gain(reading.get("gain"))
+    parts, skipped = recordings(data, reading.get("signal"))
+    timing = frame_minutes, reading.get("stimulus_frame"), reading.get("time_unit")
+    prepared = [prepare(part, read_clock(part, *timing), reading.get("baseline")) for part in parts]
     traces = _with_units(_joined(prepared), prepared, gain)
-    traces.columns, checks = read_labels(traces.columns, parts, samples)
+    traces.columns, checks = read_labels(traces.columns, parts, reading.get("samples"))
     traces.inputs = list(dict.fromkeys(part.file for part in parts))
-    if subset:
+    if subset := reading.get("subset"):
         traces = traces.take(Design(traces.columns).select(subset))
     if not traces.usable.any():
         cause = "constant" if np.isfinite(traces.x).any() else "missing, or have no baseline"

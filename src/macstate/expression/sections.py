@@ -23,7 +23,7 @@ from macstate.expression.methods.state import State
 from macstate.expression.methods.trained import Trained
 from macstate.expression.signatures import marker_table
 from macstate.expression.state.calls import NO_CALLS
-from macstate.report import comparison, figures, page
+from macstate.report import comparison, figures, page, plotting
 
 COLOURS = {
     "M0": "#8D97A3", "LPS_early": "#F29E4C", "LPS_late": "#D9622B", "LPS_IFNg": "#A3192B", "IFNg": "#E377A2",
@@ -127,7 +127,7 @@ def _smart_by_group(result: Result, context: Context) -> Iterator[Section]:
             bars = pd.DataFrame({"value": values - values.mean(), "kind": keys["group"][inside].astype(str)})
             bars = bars.set_axis(keys["replicate"][inside].astype(str)).sort_values("value")
             views[f"{score}, {title}: AUC {row.auc:.2f}"] = bars.iloc[:: len(bars) // _MOST_ROWS + 1]
-    colours = dict(zip(keys["group"].astype(str).unique(), cycle(figures.PALETTE)))
+    colours = dict(zip(keys["group"].astype(str).unique(), cycle(plotting.PALETTE)))
     text = (
         "Replicates in the order of their score. A group is hyper-reactive if cluster 13's genes are up against its "
         "reference, and hyper-tolerant if those of clusters 14 and 3 are."

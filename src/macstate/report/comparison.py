@@ -48,7 +48,7 @@ def section(
     items.append(table.sort_values("p", kind="stable")[["comparison", "effect", "low", "high", "auc", "p_adjusted"]])
     text = (
         "Each point is a replicate, and violins show the spread of cells or samples. Circles give the AUC: red "
-        "where the "
-        "group is higher, blue where lower, ringed where the adjusted p is under 0.05. All tests are in groups.csv."
+        "where the group is higher, blue where lower, ringed where the adjusted p is under 0.05. All tests are in "
+        "groups.csv."
     )
     return Section("Groups", text, items)

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.result import Figure
-from macstate.report.figures import (
-    _COLOUR_BAR,
-    _SEQUENTIAL,
+from macstate.report.plotting import (
+    COLOUR_BAR,
     PALETTE,
+    SEQUENTIAL,
     Spec,
-    _colours,
-    _spec,
-    _value_axis,
+    coloured,
+    numbers,
+    plot,
     text,
+    value_axis,
 )
 
 MOST_PANELS = 12
@@ -30,26 +31,26 @@ def mean_curves(
     name: str, views: Mapping[str, Groups], minutes: np.ndarray, axis: str, colours: Mapping[str, str] | None = None
 ) -> Figure:
     """Each group's mean, in a band that holds the middle half of its cells. Many bands are drawn fainter."""
-    hours = _digits(minutes / 60)
+    hours = numbers(minutes / 60)
 
     def draw(groups: Groups) -> Spec:
         bands, lines = [], []
-        for at, ((group, x), colour) in enumerate(zip(groups.items(), _colours(groups, colours), strict=True)):
+        for at, ((group, x), colour) in enumerate(zip(groups.items(), coloured(groups, colours), strict=True)):
             table = pd.DataFrame(x)
             base = {"type": "scatter", "mode": "lines", "name": text(group), "legendgroup": str(at)}
             dash = ("solid", "dash", "dot")[at // len(PALETTE) % 3]
-            lines.append(base | {"x": hours, "y": _digits(table.mean()), "line": {"color": colour, "dash": dash}})
+            lines.append(base | {"x": hours, "y": numbers(table.mean()), "line": {"color": colour, "dash": dash}})
             low, high = table.iloc[:: len(x) // 2000 + 1].quantile([0.25, 0.75]).to_numpy()
             known = np.isfinite(low)
             outline = {
-                "x": _digits(np.r_[minutes[known], minutes[known][::-1]] / 60),
-                "y": _digits(np.r_[high[known], low[known][::-1]]),
+                "x": numbers(np.r_[minutes[known], minutes[known][::-1]] / 60),
+                "y": numbers(np.r_[high[known], low[known][::-1]]),
                 "opacity": 0.18 if len(groups) <= _MOST_WITH_BANDS else 0.07,
             }
             style = {"fill": "toself", "fillcolor": colour, "line": {"width": 0}, "hoverinfo": "skip"}
             bands.append(base | outline | style | {"showlegend": False})
-        xaxis = _value_axis(_HOURS, zeroline=False)
-        return _spec(bands + lines, 420, xaxis=xaxis, yaxis=_value_axis(axis), showlegend=len(groups) > 1)
+        xaxis = value_axis(_HOURS, zeroline=False)
+        return plot(bands + lines, 420, xaxis=xaxis, yaxis=value_axis(axis), showlegend=len(groups) > 1)
 
     return Figure(name, {view: draw(groups) for view, groups in views.items()})
 
@@ -70,17 +71,17 @@ def trace_heatmaps(name: str, views: Mapping[str, Groups], minutes: np.ndarray, 
     values = np.concatenate([x.ravel() for groups in drawn.values() for x in groups.values()])
     top = max(float(np.nanquantile(np.r_[values, 0], 0.99)), 1e-12)
     colour = {
-        "colorscale": _SEQUENTIAL,
+        "colorscale": SEQUENTIAL,
         "cmin": 0,
         "cmax": top,
-        "colorbar": {"title": {"text": text(scale)}, **_COLOUR_BAR},
+        "colorbar": {"title": {"text": text(scale)}, **COLOUR_BAR},
     }
 
     def draw(groups: Groups) -> Spec:
         layout, places = _panels(list(groups), {"showticklabels": False, "ticks": "", "showgrid": False}, "Cells")
-        style = {"type": "heatmap", "x": _digits(minutes / 60), "coloraxis": "coloraxis", "hoverinfo": "x+z"}
-        traces = [style | place | {"z": _digits(x, 2)} for x, place in zip(groups.values(), places, strict=True)]
-        return _spec(traces, coloraxis=colour, plot_bgcolor="#C9CED6", **layout)
+        style = {"type": "heatmap", "x": numbers(minutes / 60), "coloraxis": "coloraxis", "hoverinfo": "x+z"}
+        traces = [style | place | {"z": numbers(x, 2)} for x, place in zip(groups.values(), places, strict=True)]
+        return plot(traces, coloraxis=colour, plot_bgcolor="#C9CED6", **layout)
 
     return Figure(name, {view: draw(groups) for view, groups in drawn.items()})
 
@@ -89,28 +90,20 @@ def fitted_curves(
     name: str, views: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]], minutes: np.ndarray, axis: str
 ) -> Figure:
     """A panel for each cell: its measurements as points, and one fitted curve or several, the best first."""
-    hours = _digits(minutes / 60)
+    hours = numbers(minutes / 60)
 
     def draw(cells: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Spec:
         layout, places = _panels(list(cells)[:MOST_PANELS], {"gridcolor": "#ECEEF1"}, axis)
         traces = []
         for (measured, fits), place in zip(cells.values(), places, strict=False):
             base = {"type": "scatter", "x": hours, "hoverinfo": "x+y", **place}
-            traces.append(base | {"mode": "markers", "y": _digits(measured), "marker": {"size": 4, "color": "#6B7480"}})
+            traces.append(base | {"mode": "markers", "y": numbers(measured), "marker": {"size": 4, "color": "#6B7480"}})
             for rank, fit in reversed(list(enumerate(np.atleast_2d(fits)))):
                 line = {"color": "#E8B9C0" if rank else PALETTE[5], "width": 1 if rank else 2}
-                traces.append(base | {"mode": "lines", "y": _digits(fit), "line": line})
-        return _spec(traces, showlegend=False, **layout)
+                traces.append(base | {"mode": "lines", "y": numbers(fit), "line": line})
+        return plot(traces, showlegend=False, **layout)
 
     return Figure(name, {view: draw(cells) for view, cells in views.items()})
-
-
-def _digits(values: np.ndarray | pd.Series, digits: int = 4) -> list:
-    """Rounded by the size of the largest, since traces come in any unit."""
-    values = np.asarray(values, float)
-    known = np.isfinite(values)
-    size = np.abs(values[known]).max(initial=0) or 1
-    return np.where(known, values.round(digits - int(np.floor(np.log10(size)))), None).tolist()  # type: ignore[call-overload]
 
 
 def _panels(titles: list[str], yaxis: Spec, y_title: str) -> tuple[Spec, Iterator[Spec]]:

@@ -1,7 +1,6 @@
-"""The kinds of figure, as Plotly specifications. Each takes its alternative views by name."""
+"""The common kinds of figure, as Plotly specifications. Each takes its alternative views by name."""
 
-from collections.abc import Iterable, Mapping
-from html import escape
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -9,73 +8,26 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.result import Figure
+from macstate.report.plotting import (
+    BLUE,
+    COLOUR_BAR,
+    DIVERGING,
+    PALETTE,
+    RED,
+    ROW_PIXELS,
+    SEQUENTIAL,
+    Spec,
+    coloured,
+    named_axis,
+    numbers,
+    plot,
+    rows_axis,
+    text,
+    value_axis,
+)
 
-# Paul Tol's muted scheme, which stays distinct under colour blindness.
-PALETTE = ["#332288", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE", "#882255", "#117733", "#999933", "#AA4499"]
-_DIVERGING = [[0, "#2166AC"], [0.5, "#F7F7F7"], [1, "#B2182B"]]
-_SEQUENTIAL = [[0, "#F7F7F7"], [0.5, "#E58267"], [1, "#8C0F22"]]
-_COLOUR_BAR = {"thickness": 12, "lenmode": "pixels", "len": 150, "y": 1, "yanchor": "top"}
 _LEAST_FOR_VIOLIN, _VIOLIN_QUANTILES = 10, 200
 MOST_POINTS = 5000
-_ROW_PIXELS = 22
-_LONGEST_LABEL = 60
-Spec = dict[str, Any]
-
-
-def text(label: object) -> str:
-    """Plotly reads some HTML in labels, so users' names are escaped."""
-    label = str(label)
-    return escape(label if len(label) <= _LONGEST_LABEL else f"{label[:28]}…{label[-30:]}", quote=False)
-
-
-def _numbers(values: Any) -> list:
-    values = np.asarray(values, float).round(3)
-    numbers = values.astype(object)
-    numbers[~np.isfinite(values)] = None
-    return numbers.tolist()
-
-
-def _named_axis(labels: Iterable[object], **more: Any) -> Spec:
-    """Positions with labels, so that names that repeat, or look like numbers or dates, stay as they are."""
-    labels = list(map(text, labels))
-    return {
-        "tickvals": list(range(len(labels))),
-        "ticktext": labels,
-        "showgrid": False,
-        "zeroline": False,
-        "automargin": True,
-        **more,
-    }
-
-
-def _rows_axis(labels: pd.Index) -> Spec:
-    return _named_axis(labels, range=[len(labels) - 0.5, -0.5], ticklabelstandoff=6)
-
-
-def _value_axis(title: str, **more: Any) -> Spec:
-    return {
-        "title": {"text": text(title)},
-        "automargin": True,
-        "gridcolor": "#ECEEF1",
-        "zerolinecolor": "#9AA1AB",
-        **more,
-    }
-
-
-def _spec(traces: list[Spec], height: int, **layout: Any) -> Spec:
-    font = {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": "#1F2733"}
-    base = {
-        "height": height,
-        "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
-        "font": font,
-        "hovermode": "closest",
-    }
-    return {"data": traces, "layout": base | layout}
-
-
-def _colours(names: Iterable[object], fixed: Mapping[str, str] | None) -> list[str]:
-    spare = cycle(PALETTE)
-    return [(fixed or {}).get(str(name)) or next(spare) for name in names]
 
 
 def stacked_bars(
@@ -87,19 +39,19 @@ def stacked_bars(
         table = table.loc[:, table.max() >= 0.002]
         traces = [
             {
-                "type": "bar", "orientation": "h", "name": text(column), "x": _numbers(table[column]),
+                "type": "bar", "orientation": "h", "name": text(column), "x": numbers(table[column]),
                 "marker": {"color": colour}, "hovertemplate": "%{x:.1%}",
             }
-            for column, colour in zip(table, _colours(table, colours), strict=True)
+            for column, colour in zip(table, coloured(table, colours), strict=True)
         ]  # fmt: skip
-        height = max(90 + (_ROW_PIXELS + 14 * (len(table) < 9)) * len(table), 90 + 20 * len(traces))
-        xaxis = _value_axis(axis, tickformat=".0%", range=[0, 1])
-        return _spec(
+        height = max(90 + (ROW_PIXELS + 14 * (len(table) < 9)) * len(table), 90 + 20 * len(traces))
+        xaxis = value_axis(axis, tickformat=".0%", range=[0, 1])
+        return plot(
             traces,
             height,
             barmode="stack",
             xaxis=xaxis,
-            yaxis=_rows_axis(table.index),
+            yaxis=rows_axis(table.index),
             showlegend=True,
             legend={"traceorder": "normal"},
         )
@@ -114,17 +66,17 @@ def bars(name: str, views: Mapping[str, pd.DataFrame], axis: str, colours: Mappi
         traces = [
             {
                 "type": "bar", "orientation": "h", "name": text(kind), "marker": {"color": colour}, "width": 0.8,
-                "y": rows.tolist(), "x": _numbers(table["value"].iloc[rows]), "hovertemplate": "%{x}",
+                "y": rows.tolist(), "x": numbers(table["value"].iloc[rows]), "hovertemplate": "%{x}",
             }
             for kind, colour in colours.items()
             if len(rows := np.flatnonzero(table["kind"] == kind))
         ]  # fmt: skip
-        return _spec(
+        return plot(
             traces,
-            90 + _ROW_PIXELS * len(table),
+            90 + ROW_PIXELS * len(table),
             barmode="overlay",
-            xaxis=_value_axis(axis),
-            yaxis=_rows_axis(table.index),
+            xaxis=value_axis(axis),
+            yaxis=rows_axis(table.index),
             showlegend=True,
         )
 
@@ -136,14 +88,14 @@ def heatmap(name: str, views: Mapping[str, pd.DataFrame], scale: str, diverging:
 
     def draw(table: pd.DataFrame) -> Spec:
         trace = {
-            "type": "heatmap", "z": _numbers(table), "xgap": 2, "ygap": 2,
-            "colorscale": _DIVERGING if diverging else _SEQUENTIAL,
+            "type": "heatmap", "z": numbers(table), "xgap": 2, "ygap": 2,
+            "colorscale": DIVERGING if diverging else SEQUENTIAL,
             "zmin": -1.2 if diverging else 0, "zmax": 1.2 if diverging else 1,
             "texttemplate": "%{z:.2f}", "hovertemplate": "%{z}<extra></extra>", "hoverongaps": False,
-            "colorbar": {"title": {"text": text(scale)}, **_COLOUR_BAR},
+            "colorbar": {"title": {"text": text(scale)}, **COLOUR_BAR},
         }  # fmt: skip
-        height = max(190, 60 + (_ROW_PIXELS + 10 * (len(table) < 12)) * len(table))
-        return _spec([trace], height, xaxis=_named_axis(table.columns, side="top"), yaxis=_rows_axis(table.index))
+        height = max(190, 60 + (ROW_PIXELS + 10 * (len(table) < 12)) * len(table))
+        return plot([trace], height, xaxis=named_axis(table.columns, side="top"), yaxis=rows_axis(table.index))
 
     return Figure(name, {view: draw(table) for view, table in views.items()})
 
@@ -175,8 +127,8 @@ def scatter(
         return {
             "type": "scatter",
             "mode": "markers",
-            "x": _numbers(x[at]),
-            "y": _numbers(y[at]),
+            "x": numbers(x[at]),
+            "y": numbers(y[at]),
             **hover,
             **more,
         }
@@ -188,8 +140,8 @@ def scatter(
             known = values.notna().to_numpy()
             bar = {"title": {"text": text(values.name)}, "thickness": 12}
             shade = {
-                "color": _numbers(values[known]),
-                "colorscale": _DIVERGING,
+                "color": numbers(values[known]),
+                "colorscale": DIVERGING,
                 "cmin": -reach,
                 "cmax": reach,
                 "colorbar": bar,
@@ -203,7 +155,7 @@ def scatter(
             traces = [
                 trace(levels.codes == at, name=text(level), marker=marker | {"color": colour})
                 for at, (level, colour) in enumerate(
-                    zip(levels.categories, _colours(levels.categories, colours), strict=True)
+                    zip(levels.categories, coloured(levels.categories, colours), strict=True)
                 )
             ]
         notes = [
@@ -216,8 +168,8 @@ def scatter(
         axes = {}
         for axis, title, along in zip(("xaxis", "yaxis"), points, (x, y), strict=True):
             reach = 1.2 * float(np.abs(along).max(initial=1e-3))
-            axes[axis] = _value_axis(title, **({"range": [-reach, reach]} if corners else {"zeroline": False}))
-        return _spec(
+            axes[axis] = value_axis(title, **({"range": [-reach, reach]} if corners else {"zeroline": False}))
+        return plot(
             traces,
             480,
             annotations=notes,
@@ -238,22 +190,22 @@ def distributions(name: str, views: Mapping[str, Mapping[str, tuple[np.ndarray, 
             if len(spread := spread[np.isfinite(spread)]) >= _LEAST_FOR_VIOLIN:
                 quantiles = np.quantile(spread, np.linspace(0.002, 0.998, min(len(spread), _VIOLIN_QUANTILES)))
                 shape = {"line": {"color": colour, "width": 1}, "points": False, "spanmode": "hard", "width": 0.8}
-                traces.append({"type": "violin", "x0": at, "y": _numbers(quantiles), "hoverinfo": "skip", **shape})
+                traces.append({"type": "violin", "x0": at, "y": numbers(quantiles), "hoverinfo": "skip", **shape})
             points = points[:_VIOLIN_QUANTILES]
             marker = {"color": colour, "size": 10 if len(points) < 30 else 5, "line": {"color": "white", "width": 1}}
-            x = _numbers(at + 0.3 * (np.arange(len(points)) + 0.5) / max(len(points), 1) - 0.15)
+            x = numbers(at + 0.3 * (np.arange(len(points)) + 0.5) / max(len(points), 1) - 0.15)
             traces.append(
                 {
                     "type": "scatter",
                     "mode": "markers",
                     "x": x,
-                    "y": _numbers(points),
+                    "y": numbers(points),
                     "marker": marker,
                     "hoverinfo": "y",
                 }
             )
-        xaxis = _named_axis(groups, range=[-0.6, len(groups) - 0.4])
-        return _spec(traces, 400, xaxis=xaxis, yaxis=_value_axis(axis), showlegend=False)
+        xaxis = named_axis(groups, range=[-0.6, len(groups) - 0.4])
+        return plot(traces, 400, xaxis=xaxis, yaxis=value_axis(axis), showlegend=False)
 
     return Figure(name, {view: draw(view, groups) for view, groups in views.items()})
 
@@ -263,15 +215,15 @@ def bubbles(name: str, areas: pd.DataFrame, significant: pd.DataFrame) -> Figure
     row, column = np.nonzero(areas.notna().to_numpy())
     values = areas.to_numpy(float)[row, column]
     marker = {
-        "size": _numbers(4 + 36 * np.abs(values - 0.5)),
-        "color": np.where(values > 0.5, "#D6604D", "#4393C3").tolist(),
+        "size": numbers(4 + 36 * np.abs(values - 0.5)),
+        "color": np.where(values > 0.5, RED, BLUE).tolist(),
         "opacity": 1,
         "line": {"color": "#1F2733", "width": (2.5 * significant.to_numpy(float)[row, column]).tolist()},
     }
     trace = {"type": "scatter", "mode": "markers", "x": column.tolist(), "y": row.tolist(), "marker": marker}
     trace |= {"text": [f"AUC {value:.2f}" for value in values], "hoverinfo": "text"}
-    xaxis = _named_axis(areas.columns, side="top", range=[-0.6, areas.shape[1] - 0.4])
-    return Figure(name, {"": _spec([trace], 170 + 30 * len(areas), xaxis=xaxis, yaxis=_rows_axis(areas.index))})
+    xaxis = named_axis(areas.columns, side="top", range=[-0.6, areas.shape[1] - 0.4])
+    return Figure(name, {"": plot([trace], 170 + 30 * len(areas), xaxis=xaxis, yaxis=rows_axis(areas.index))})
 
 
 def gene_map(name: str, views: Mapping[str, pd.DataFrame], scale: str, axis: str = "") -> Figure:
@@ -281,17 +233,17 @@ def gene_map(name: str, views: Mapping[str, pd.DataFrame], scale: str, axis: str
         signed = bool((table < 0).any(axis=None))
         trace = {
             "type": "heatmap",
-            "z": _numbers(table.round(2)),
+            "z": numbers(table.round(2)),
             "y": [f"{text(gene)} ({at + 1})" for at, gene in enumerate(table.index)],
-            "colorscale": _DIVERGING if signed else _SEQUENTIAL,
+            "colorscale": DIVERGING if signed else SEQUENTIAL,
             "hovertemplate": "%{y}: %{z}<extra></extra>",
-            "colorbar": {"title": {"text": text(scale)}, **_COLOUR_BAR},
+            "colorbar": {"title": {"text": text(scale)}, **COLOUR_BAR},
             **({"zmid": 0} if signed else {}),
         }
         step = len(table) // 40 + 1
         yaxis = {"type": "category", "autorange": "reversed", "automargin": True, "tickfont": {"size": 10}}
         yaxis |= {"tickvals": trace["y"][::step], "ticktext": list(map(text, table.index[::step]))}  # type: ignore[index]
-        return _spec([trace], 620, xaxis=_named_axis(table.columns, title={"text": text(axis)}), yaxis=yaxis)
+        return plot([trace], 620, xaxis=named_axis(table.columns, title={"text": text(axis)}), yaxis=yaxis)
 
     return Figure(name, {view: draw(table) for view, table in views.items()})
 
@@ -321,11 +273,11 @@ def p_values(name: str, views: Mapping[str, pd.DataFrame], axis: str) -> Figure:
             "y1": 0.05,
             "line": {"dash": "dot", "width": 1},
         }
-        return _spec(
+        return plot(
             traces,
             360,
-            xaxis=_value_axis(axis, zeroline=False),
-            yaxis=_value_axis("p", type="log", dtick="D2", minorloglabels="complete"),
+            xaxis=value_axis(axis, zeroline=False),
+            yaxis=value_axis("p", type="log", dtick="D2", minorloglabels="complete"),
             shapes=[rule],
         )
 
@@ -342,17 +294,17 @@ def survival_curves(
         for at, ((group, curve), colour) in enumerate(zip(curves.items(), cycle(PALETTE))):
             marks, base = curve[curve["censored"]], {"type": "scatter", "name": text(group), "showlegend": False}
             line = {
-                "x": [0, *_numbers(curve.index)],
-                "y": [1, *_numbers(curve["share"])],
+                "x": [0, *numbers(curve.index)],
+                "y": [1, *numbers(curve["share"])],
                 "line": {"shape": "hv", "color": colour},
             }
             ticks = {
-                "x": _numbers(marks.index),
-                "y": _numbers(marks["share"]),
+                "x": numbers(marks.index),
+                "y": numbers(marks["share"]),
                 "marker": {"symbol": "line-ns-open", "color": colour},
             }
             counts = {
-                "x": _numbers(risk.index),
+                "x": numbers(risk.index),
                 "y": [at] * len(risk),
                 "text": risk[group].tolist(),
                 "textfont": {"color": colour},
@@ -362,12 +314,12 @@ def survival_curves(
                 base | ticks | {"mode": "markers"},
                 base | counts | {"mode": "text", "yaxis": "y2", "hoverinfo": "skip", "cliponaxis": False},
             ]
-        return _spec(
+        return plot(
             traces,
             480,
-            xaxis=_value_axis(axis, anchor="y2", tickvals=_numbers(risk.index), zeroline=False, showgrid=False),
-            yaxis=_value_axis("Without the event", domain=[0.2, 1], range=[0, 1.03], tickformat=".0%"),
-            yaxis2=_rows_axis(risk.columns) | {"domain": [0, 0.13], "title": {"text": "At risk"}},
+            xaxis=value_axis(axis, anchor="y2", tickvals=numbers(risk.index), zeroline=False, showgrid=False),
+            yaxis=value_axis("Without the event", domain=[0.2, 1], range=[0, 1.03], tickformat=".0%"),
+            yaxis2=rows_axis(risk.columns) | {"domain": [0, 0.13], "title": {"text": "At risk"}},
         )
 
     return Figure(name, {view: draw(*parts) for view, parts in views.items()})

@@ -8,7 +8,10 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from macstate.core.result import Figure
-from macstate.report.figures import Spec, _spec
+from macstate.report.plotting import (
+    Spec,
+    plot,
+)
 
 MOST_SIDE = 1200
 # Bright enough to show on any grey.
@@ -28,7 +31,7 @@ def outlined(image: np.ndarray, labels: np.ndarray, traces: list[Spec] | None = 
         "sizex": columns, "sizey": rows, "sizing": "stretch", "layer": "below",
     }  # fmt: skip
     axis = {"visible": False, "constrain": "domain"}
-    return _spec(
+    return plot(
         traces or [{"type": "scatter", "x": [], "y": []}],
         int(np.clip(930 * rows / columns, 200, 800)),
         images=[picture],

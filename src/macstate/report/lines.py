@@ -5,7 +5,14 @@ from collections.abc import Mapping
 import pandas as pd
 
 from macstate.core.result import Figure
-from macstate.report.figures import Spec, _colours, _numbers, _spec, _value_axis, text
+from macstate.report.plotting import (
+    Spec,
+    coloured,
+    numbers,
+    plot,
+    text,
+    value_axis,
+)
 
 
 def lines(name: str, views: Mapping[str, pd.DataFrame], x_axis: str, y_axis: str) -> Figure:
@@ -15,12 +22,12 @@ def lines(name: str, views: Mapping[str, pd.DataFrame], x_axis: str, y_axis: str
         style = {
             "type": "scatter",
             "mode": "lines+markers" if len(table) <= 30 else "lines",
-            "x": _numbers(table.index),
+            "x": numbers(table.index),
         }
         traces = [
-            style | {"name": text(column), "y": _numbers(table[column]), "line": {"color": colour}}
-            for column, colour in zip(table, _colours(table, None), strict=True)
+            style | {"name": text(column), "y": numbers(table[column]), "line": {"color": colour}}
+            for column, colour in zip(table, coloured(table, None), strict=True)
         ]
-        return _spec(traces, 360, xaxis=_value_axis(x_axis, zeroline=False), yaxis=_value_axis(y_axis))
+        return plot(traces, 360, xaxis=value_axis(x_axis, zeroline=False), yaxis=value_axis(y_axis))
 
     return Figure(name, {view: draw(table) for view, table in views.items()})

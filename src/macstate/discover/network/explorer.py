@@ -11,8 +11,8 @@ from macstate.discover.network.build import Network
 from macstate.discover.network.implications import EQV, HIHI, INTERMEDIATE, LOLO, MISSING, Sparsity
 from macstate.discover.network.levels import Levels
 from macstate.discover.network.tables import cluster_weights, steps_along
-from macstate.report.figures import PALETTE, _numbers, _spec
 from macstate.report.page import Widget
+from macstate.report.plotting import PALETTE, numbers, plot
 from macstate.stats.stepminer import MARGIN
 
 MOST_CALL_BYTES, MOST_POINT_BYTES, MOST_SAMPLES = 32_000_000, 8_000_000, 2000
@@ -55,15 +55,15 @@ def explorer(
         "bits": _encoded(network.bits.view(np.uint8)[genes, :, :row_bytes]),
         "names": list(map(str, levels.design.columns.index[drawn])),
         "values": _encoded(values),
-        "ranges": _numbers(ranges),
-        "thresholds": _numbers(middles),
+        "ranges": numbers(ranges),
+        "thresholds": numbers(middles),
         "columns": _columns(levels.design, drawn, first),
         "called": levels.called,
         "margin": MARGIN,
         "min_statistic": rule.min_statistic,
         "max_error": rule.max_error,
         "palette": PALETTE,
-        "layout": _spec([], 470)["layout"],
+        "layout": plot([], 470)["layout"],
     }
     return Widget("explorer", {}, data)
 
@@ -97,8 +97,8 @@ def _columns(design: Design, drawn: np.ndarray, first: list[str]) -> list[dict[s
     for name in list(dict.fromkeys([*map(design.column, first), *design.columns]))[: 10 * _MOST_COLUMNS]:
         labels = design.labels(name).remove_unused_categories()
         if len(labels.categories) > len(PALETTE) and design.is_numeric(name):
-            columns.append({"name": name, "values": _numbers(design.numbers(name)[drawn])})
+            columns.append({"name": name, "values": numbers(design.numbers(name)[drawn])})
         elif 1 < len(labels.categories) <= _MOST_LEVELS:
-            codes = _numbers(pd.Series(labels.codes[drawn]).where(lambda code: code >= 0))
+            codes = numbers(pd.Series(labels.codes[drawn]).where(lambda code: code >= 0))
             columns.append({"name": name, "levels": [level[:40] for level in labels.categories], "values": codes})
     return columns[:_MOST_COLUMNS]

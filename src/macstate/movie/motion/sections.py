@@ -8,7 +8,7 @@ from macstate.core.result import Report, Result, Section
 from macstate.movie.motion import judging
 from macstate.movie.motion.findings import Findings
 from macstate.movie.motion.verdict import CONTROL
-from macstate.report import comparison, figures, paths
+from macstate.report import comparison, figures, paths, plotting
 from macstate.stats.basic import cross_counts
 
 _MOST_VIEWS, _MOST_TRACKS, _MOST_STEPS = 24, 150, 60
@@ -78,7 +78,7 @@ def _classifier(found: Findings) -> Section | None:
             "Random split of cells": (own["macro_f1"], "too optimistic"),
         }
         table = pd.DataFrame.from_dict(scores, orient="index", columns=["value", "kind"])
-        colours = {"result": figures.PALETTE[0], "to beat": "#9AA1AB", "too optimistic": figures.PALETTE[3]}
+        colours = {"result": plotting.PALETTE[0], "to beat": "#9AA1AB", "too optimistic": plotting.PALETTE[3]}
         shares = verdict.confusion.div(verdict.confusion.sum(axis=1), axis=0).add_prefix("called ")
         items = [
             figures.bars("classifier", {"": table}, "Macro-F1", colours),
@@ -132,7 +132,7 @@ def _curves(curves: pd.DataFrame) -> Section | None:
 def _msd(result: Result) -> Section:
     table = result["msd"].rename(columns={"msd": "mean", "fitted": "curve"})
     curves = [(movie, own.set_index("minutes")) for movie, own in table.groupby("movie", sort=False)]
-    size = len(figures.PALETTE)
+    size = len(plotting.PALETTE)
     views = {
         f"Movies {at + 1} to {min(at + size, len(curves))}": (dict(curves[at : at + size]), "MSD (µm²)")
         for at in range(0, min(len(curves), size * _MOST_VIEWS), size)
@@ -161,7 +161,7 @@ def _classes(result: Result, found: Findings, labels: pd.Categorical) -> Section
         "classes are slices of a continuum. The last table asks whether speed and persistence tell two classes apart "
         "(quadratic discriminant analysis; the grouped score holds whole movies out)."
     )
-    colours = dict(zip(calls.categories, figures.PALETTE, strict=False))
+    colours = dict(zip(calls.categories, plotting.PALETTE, strict=False))
     views = {"class": cells["shape_class"], "group": pd.Series(labels)}
     items = [
         figures.scatter("shapes", cells[["eccentricity", "compactness"]], views, colours),

@@ -10,7 +10,7 @@ from macstate.core.errors import InputError
 from macstate.core.result import Figure, Report, Result, Section
 from macstate.movie.tracking.follow import Followed
 from macstate.movie.tracking.frames import shown_frames
-from macstate.report import curves, figures
+from macstate.report import curves, plotting
 from macstate.report.images import outlined
 
 _MOST_VIEWS, _TAIL, _MOST_TAILS = 12, 30, 1500
@@ -51,7 +51,7 @@ def _overlay(followed: list[Followed], soundness: pd.Series) -> Figure:
     return Figure("overlay", views)
 
 
-def _tails(points: pd.DataFrame, frame: int) -> list[figures.Spec]:
+def _tails(points: pd.DataFrame, frame: int) -> list[plotting.Spec]:
     """Each cell's recent path, moved with the stage so that it lies where it would in this frame."""
     now = points[points["frame"] == frame].head(_MOST_TAILS)
     recent = points[points["frame"].between(frame - _TAIL, frame) & points["cell"].isin(now["cell"])]
@@ -67,7 +67,7 @@ def _tails(points: pd.DataFrame, frame: int) -> list[figures.Spec]:
         "hovertemplate": "cell %{text}<extra></extra>",
     }
     return [
-        {"type": "scatter", "x": figures._numbers(table["x"]), "y": figures._numbers(table["y"]), **own}
+        {"type": "scatter", "x": plotting.numbers(table["x"]), "y": plotting.numbers(table["y"]), **own}
         for table, own in ((lines, style), (now, spots | {"text": now["cell"].tolist()}))
     ]
 

@@ -17,18 +17,18 @@ from macstate.nfkb.learn.methods import METHODS
 from macstate.nfkb.learn.null import ROUNDS
 from macstate.nfkb.library import CODONS
 from macstate.nfkb.traces import MINUTES
-from macstate.report import comparison, curves, figures
+from macstate.report import comparison, curves, figures, plotting
 from macstate.report.lines import lines
 
 CITATIONS = [
     "Singh A, Sen S, Iter M, Adelaja A, Luecke S, Guo X, Hoffmann A. Cell Systems 15:563 (2024).",
 ]
 _MOST_FEATURES, _MOST_ROWS, _MOST_VIEWS = 20, 60, 30
-_CODON_COLOURS = dict(zip(CODONS, figures.PALETTE, strict=False))
+_CODON_COLOURS = dict(zip(CODONS, plotting.PALETTE, strict=False))
 
 
 def class_colours(classes: list[str]) -> dict[str, str]:
-    return dict(zip(classes, cycle(figures.PALETTE)))
+    return dict(zip(classes, cycle(plotting.PALETTE)))
 
 
 def by_class(table: pd.DataFrame, prefix: str) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from macstate.core.result import Report, Result, Section
 from macstate.nfkb.model.network import CITATIONS
 from macstate.nfkb.model.parameters import Parameter
 from macstate.nfkb.model.simulation import TOLERANCE
-from macstate.report import curves, figures
+from macstate.report import curves, figures, plotting
 
 _NUCLEAR = "Nuclear NF-κB"
 _MOST_SWEEPS = 30
@@ -68,5 +68,5 @@ def _sensitivity(
         "Each parameter moves across its range with the others at baseline. A bar is the largest root mean square "
         "change in the response, so it depends on how wide that range is."
     )
-    ranking = figures.bars("sensitivity", bars, "Largest change (µM)", {"change": figures.PALETTE[0]})
+    ranking = figures.bars("sensitivity", bars, "Largest change (µM)", {"change": plotting.PALETTE[0]})
     return Section("Sensitivity", text, [ranking, curves.mean_curves("sweeps", views, times, f"{_NUCLEAR} (µM)")])

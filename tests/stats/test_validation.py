@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from sklearn import metrics
 
+from macstate.stats import validation
 from macstate.stats.validation import grouped_folds, macro_f1, permutation_null, refit_null, stratified_folds
 
 
@@ -39,3 +41,20 @@ def test_a_refit_null_shuffles_at_the_level_of_the_labels(nested):
     for shuffled in seen:
         before, after = np.bincount(groups, labels), np.bincount(groups, shuffled)
         assert sorted(before) == sorted(after) if nested else (before == after).all()
+
+
+def test_scores_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth, calls = rng.choice([0, 1, 3], 200, p=[0.1, 0.3, 0.6]), rng.integers(-1, 5, 200)
+    for weights in (None, 1 / np.bincount(truth)[truth]):
+        theirs = metrics.f1_score(truth, calls, labels=[0, 1, 3], average="macro", sample_weight=weights)
+        assert macro_f1(truth, calls, balanced=weights is not None) == pytest.approx(theirs)
+    recall = metrics.recall_score(truth, calls, labels=[0, 1, 3], average="macro")
+    assert validation.balanced_accuracy(truth, calls) == pytest.approx(recall)
+
+
+def test_held_out_results_come_back_in_order_without_the_untested():
+    folds, rows = np.array([1, -1, 0, 1, 0]), np.arange(10).reshape(5, 2)
+    parts = validation.held_out_parts(folds)
+    np.testing.assert_array_equal(validation.in_sample_order(parts, (rows[part] for part in parts)), rows[folds >= 0])
+    np.testing.assert_array_equal(validation.cross_predict(folds, lambda held: rows[held, 0]), rows[:, 0])

@@ -1,8 +1,10 @@
-"""Judging a classifier on samples that it has not seen."""
+"""Judging a classifier on samples that it has not seen: the folds, the scores and their nulls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+
+from macstate.stats.basic import cross_counts
 
 
 def stratified_folds(labels: np.ndarray, folds: int, seed: int = 0) -> np.ndarray:
@@ -20,20 +22,54 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, most: int | None = Non
     return group if most is None or len(first) <= most else stratified_folds(labels[first], most, seed)[group]
 
 
+def held_out_parts(folds: np.ndarray) -> list[np.ndarray]:
+    """Which samples each fold holds out. Those of fold -1 are always for training."""
+    return [folds == fold for fold in np.unique(folds[folds >= 0])]
+
+
+def in_sample_order(parts: Sequence[np.ndarray], results: Iterable[np.ndarray]) -> np.ndarray:
+    """The `results` of the held-out `parts`, calls or rows of probabilities, as one array over the tested samples."""
+    return np.concatenate(list(results))[np.argsort(np.concatenate([np.flatnonzero(part) for part in parts]))]
+
+
 def cross_predict(folds: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """`predict(held_out)` must train on the other samples, and return its calls for the held-out ones."""
-    calls = np.empty(len(folds), object)
-    for fold in np.unique(folds):
-        calls[folds == fold] = predict(folds == fold)
-    return calls
+    """`predict(held_out)` must train on the other samples, and return its calls for the held-out ones.
+
+    Every sample is tested. To keep some for training, or to run the folds in parallel, use the two functions above.
+    """
+    parts = [folds == fold for fold in np.unique(folds)]
+    return in_sample_order(parts, map(predict, parts))
 
 
-def macro_f1(truth: np.ndarray, calls: np.ndarray) -> float:
-    """Over the true classes, given as whole numbers from 0. Any other call is -1, and wrong."""
-    size = truth.max() + 1
-    hits, actual = np.bincount(truth[truth == calls], minlength=size), np.bincount(truth, minlength=size)
-    claimed = np.bincount(calls[calls >= 0], minlength=size)[:size]
-    return float((2 * hits / np.maximum(actual + claimed, 1))[actual > 0].mean())
+def confusion(truth: np.ndarray, calls: np.ndarray) -> np.ndarray:
+    """True x called classes, given as whole numbers from 0. A last column counts every other call, such as -1."""
+    size = int(truth.max()) + 1
+    return cross_counts(truth, np.where((calls >= 0) & (calls < size), calls, size), (size, size + 1))
+
+
+def class_f1(counts: np.ndarray) -> np.ndarray:
+    """From true x called classes, whose columns start with its rows. NaN for a class with no true sample."""
+    actual = counts.sum(axis=1)
+    return 2 * counts.diagonal() / np.where(actual > 0, actual + counts.sum(axis=0)[: len(counts)], np.nan)
+
+
+def macro_f1(truth: np.ndarray, calls: np.ndarray, *, balanced: bool = False) -> float:
+    """The mean over the true classes; any other call is wrong. `balanced`: as if they were all of one size."""
+    counts = confusion(truth, calls)
+    actual = counts.sum(axis=1)
+    return float(class_f1(counts / np.maximum(actual, 1)[:, None] if balanced else counts)[actual > 0].mean())
+
+
+def balanced_accuracy(truth: np.ndarray, calls: np.ndarray) -> float:
+    """The mean over the true classes of the share that is called right."""
+    counts = confusion(truth, calls)
+    actual = counts.sum(axis=1)
+    return float((counts.diagonal()[actual > 0] / actual[actual > 0]).mean())
+
+
+def null_p(observed: float, null: np.ndarray) -> float:
+    """How often shuffled labels score as well. The true labels count as one shuffle, so this is never 0."""
+    return float((1 + (null >= observed - 1e-12).sum()) / (1 + len(null)))
 
 
 def permutation_null(

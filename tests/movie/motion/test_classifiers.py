@@ -4,6 +4,7 @@ import pytest
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 from macstate.movie.motion import classifiers, judging
+from macstate.stats.validation import balanced_accuracy
 
 
 def test_qda_agrees_with_scikit_learn_and_the_paper(data):
@@ -11,12 +12,12 @@ def test_qda_agrees_with_scikit_learn_and_the_paper(data):
     x, labels = cells[["spd", "per"]].to_numpy(), cells["cluster"].to_numpy() - 1
     calls = classifiers.qda(x, labels, np.zeros_like(labels), x)
     np.testing.assert_array_equal(calls, QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]).fit(x, labels).predict(x))
-    assert judging.balanced_accuracy(labels, calls) == pytest.approx(0.75, abs=0.01)
+    assert balanced_accuracy(labels, calls) == pytest.approx(0.75, abs=0.01)
 
 
 def test_a_crowded_movie_weighs_no_more_than_another():
     weights = classifiers.movie_weights(np.array([0, 0, 0, 0, 1]), np.array([0, 0, 0, 1, 2]))
-    np.testing.assert_allclose(weights, [[1 / 6, 1 / 6, 1 / 6, 1 / 2, 0], [0, 0, 0, 0, 1]])
+    np.testing.assert_allclose(weights, [1 / 6, 1 / 6, 1 / 6, 1 / 2, 1])
 
 
 def test_smote_fills_classes_between_near_members():

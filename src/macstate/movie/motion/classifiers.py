@@ -1,11 +1,11 @@
 """Classifiers of cells. Each trains on (features, labels, movie of each cell) and returns calls for other cells."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from macstate.stats.basic import cross_counts
+from macstate.stats.discriminant import Discriminant, class_moments, shrunk
 
 Classifier = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SHRINKAGE = 0.5
@@ -13,36 +13,25 @@ _NEIGHBOURS = 5
 
 
 def movie_weights(labels: np.ndarray, movies: np.ndarray) -> np.ndarray:
-    """Classes x cells. Each class weighs 1, shared equally among its movies, so that no crowded movie defines it."""
-    classes = labels.max() + 1
-    counts = cross_counts(movies, labels, (movies.max() + 1, classes))
-    own = 1 / (counts[movies, labels] * np.count_nonzero(counts, axis=0)[labels])
-    return (labels == np.arange(classes)[:, None]) * own
+    """For each cell. Each class weighs 1, shared equally among its movies, so that no crowded movie defines it."""
+    counts = cross_counts(movies, labels, (movies.max() + 1, labels.max() + 1))
+    return 1 / (counts[movies, labels] * np.count_nonzero(counts, axis=0)[labels])
 
 
-def discriminant(
-    train: np.ndarray, labels: np.ndarray, movies: np.ndarray, test: np.ndarray, *, quadratic: bool, shrinkage: float
-) -> np.ndarray:
-    """Gaussian classes with equal priors. Correlations are shrunk towards 0 by `shrinkage`."""
-    weights = movie_weights(labels, movies)
-    present = np.flatnonzero(weights.any(axis=1))
-    weights = weights[present]
-    means = weights @ train
-    deviations = train - means[np.searchsorted(present, labels)]
-    if quadratic:
-        covariance = np.array([(deviations.T * own) @ deviations for own in weights])
-    else:
-        covariance = ((deviations.T * weights.mean(axis=0)) @ deviations)[None]
-    variances = np.diagonal(covariance, axis1=1, axis2=2)
-    floor = 1e-6 * variances.mean(axis=0) + 1e-12
-    covariance = (1 - shrinkage) * covariance + (shrinkage * variances + floor)[:, None] * np.eye(train.shape[1])
-    offsets = test - means[:, None]
-    distances = (offsets @ np.linalg.inv(covariance) * offsets).sum(axis=2)
-    return present[(distances + np.linalg.slogdet(covariance)[1][:, None]).argmin(axis=0)]
+def lda(train: np.ndarray, labels: np.ndarray, movies: np.ndarray, test: np.ndarray) -> np.ndarray:
+    means, covariance = class_moments(train, labels, movie_weights(labels, movies))
+    return np.unique(labels)[Discriminant.of(means, shrunk(covariance, _SHRINKAGE)).likeness(test).argmax(axis=1)]
 
 
-lda: Classifier = partial(discriminant, quadratic=False, shrinkage=_SHRINKAGE)
-qda: Classifier = partial(discriminant, quadratic=True, shrinkage=0.0)
+def qda(train: np.ndarray, labels: np.ndarray, movies: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Gaussian classes with equal priors, each with its own covariance."""
+    present, weights, distances = np.unique(labels), movie_weights(labels, movies), []
+    floor = np.diag(1e-6 * train.var(axis=0) + 1e-12)
+    for own in labels == present[:, None]:
+        mean, covariance = class_moments(train[own], labels[own], weights[own])
+        offsets, covariance = test - mean, covariance + floor
+        distances.append((offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1) + np.linalg.slogdet(covariance)[1])
+    return present[np.argmin(distances, axis=0)]
 
 
 def smote(train: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -79,5 +68,6 @@ def same_settings(train: np.ndarray, labels: np.ndarray, movies: np.ndarray, tes
     asked, back = np.unique(test, axis=0, return_inverse=True)
     distances = np.abs(asked[:, None] - known).sum(axis=2)
     closest = np.isclose(distances, distances.min(axis=1, keepdims=True))
-    votes = np.array([np.bincount(setting, own, len(known)) for own in movie_weights(labels, movies)])
-    return (closest @ votes.T).round(9).argmax(axis=1)[back]
+    votes = np.zeros((len(known), labels.max() + 1))
+    np.add.at(votes, (setting, labels), movie_weights(labels, movies))
+    return (closest @ votes).round(9).argmax(axis=1)[back]

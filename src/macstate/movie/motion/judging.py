@@ -15,6 +15,7 @@ from macstate.stats.validation import (
     cross_predict,
     grouped_folds,
     macro_f1,
+    null_p,
     permutation_null,
     refit_null,
     stratified_folds,
@@ -60,11 +61,7 @@ def predict(
 ) -> np.ndarray:
     return cross_predict(
         folds, lambda held: classifier(features[~held], labels[~held], cells.movie[~held], features[held])
-    ).astype(int)
-
-
-def balanced_accuracy(truth: np.ndarray, calls: np.ndarray) -> float:
-    return float(pd.Series(truth == calls).groupby(truth).mean().mean())
+    )
 
 
 def random_split(classifier: Classifier, features: np.ndarray, cells: Cells, seed: int) -> np.ndarray:
@@ -100,7 +97,7 @@ def against(score: float, shuffled: np.ndarray) -> dict[str, float]:
     return {
         "null_mean": float(shuffled.mean()),
         "null_95": float(np.quantile(shuffled, 0.95)),
-        "p": float((1 + (shuffled >= score - 1e-12).sum()) / (1 + len(shuffled))),
+        "p": null_p(score, shuffled),
     }
 
 

@@ -12,7 +12,7 @@ from macstate.core.result import Check
 from macstate.movie.motion import classifiers, judging
 from macstate.movie.motion.judging import Cells
 from macstate.stats.basic import cross_counts
-from macstate.stats.validation import macro_f1
+from macstate.stats.validation import balanced_accuracy, macro_f1
 
 CONTROL = "recording settings alone"
 # Replicates, not cells, limit what can be learnt, and the null trains thousands of times.
@@ -114,7 +114,7 @@ def judge(
             splits["_grouped"] = calls[row] = judging.held_out(classifier, x, cells, cells.label, seed)
         for split, own in splits.items():
             table.loc[row, f"macro_f1{split}"] = macro_f1(cells.label, own)
-            table.loc[row, f"balanced_accuracy{split}"] = judging.balanced_accuracy(cells.label, own)
+            table.loc[row, f"balanced_accuracy{split}"] = balanced_accuracy(cells.label, own)
     if not grouped:
         sentence = (
             "Whether the cells tell their group cannot be tested: that takes two replicates of each. A split over "

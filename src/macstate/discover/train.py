@@ -96,12 +96,12 @@ def train(
     -------
     `result.model` goes to `profile(model=...)`; `result.write(folder)` saves it as `model`.
     """
-    given = locals()
+    given, declared = locals(), inspect.signature(train).parameters
     takes = {name: inspect.getfullargspec(function).kwonlyargs for name, function in METHODS.items()}
     method = choose(method, METHODS, "training method")
     for other, names in takes.items():
         for name in names:
-            if name not in (*takes[method], *_HARMLESS) and given[name] != train.__kwdefaults__[name]:  # type: ignore[index]
+            if name not in (*takes[method], *_HARMLESS) and given[name] != declared[name].default:
                 raise InputError(f"--{name.replace('_', '-')} belongs to --method {other}, and this is {method}.")
     labelled = Labelled.read(data, samples, label, study, subset, **reading)
     return METHODS[method](labelled, **{name: given[name] for name in takes[method]})

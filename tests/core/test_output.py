@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -111,3 +112,24 @@ def test_a_file_saved_during_the_write_is_kept(tmp_path):
     with pytest.raises(InputError, match="changed since"):
         result(2, page=page).write(tmp_path)
     assert (tmp_path / "scores.csv").read_text() == "mine"
+
+
+def test_whatever_a_user_s_frame_holds_is_written(tmp_path):
+    mixed = [1, "=a", None]
+    frame = pd.DataFrame({"dose": mixed, "kind": pd.Categorical(mixed), "tags": [["a"], [], None]})
+    frame = pd.concat([frame, frame["dose"]], axis=1).rename_axis("dose")
+    Result(command="profile", answer="", tables={"scores": frame}).write(tmp_path)
+    assert (tmp_path / "scores.csv").read_text(encoding="utf-8").replace('"', "").splitlines() == [
+        "dose,dose,kind,tags,dose",
+        "0,1,1,['a'],1",
+        "1,'=a,'=a,[],'=a",
+        "2,,,,",
+    ]
+
+
+def test_numpy_options_paths_and_undecodable_file_names_reach_the_summary(tmp_path):
+    decisions = {"seed": np.int64(3), "doses": np.arange(2), "model": Path("model")}
+    result(decisions=decisions, inputs=["caf\udce9.csv"], page=lambda own: own.inputs[0]).write(tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text(encoding="utf-8"))
+    assert summary["decisions"] == {"seed": 3, "doses": [0, 1], "model": "model"}
+    assert summary["inputs"] == ["caf\udce9.csv"]

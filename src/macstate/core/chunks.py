@@ -4,9 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from macstate.core.checkpoints import recall, store
 from macstate.core.workers import Workers
@@ -24,37 +23,58 @@ def map_chunks(
     tasks: Sequence[Task],
     *,
     executor: Executor | None = None,
+    every_core: bool = False,
     in_flight: int | None = None,
     progress: Progress | None = None,
     checkpoints: Path | None = None,
 ) -> Iterator[Output]:
     """Yield `work(task)` for each task in order, with at most `in_flight` results held at once.
 
-    Without an executor the work runs in threads. With `checkpoints`, a folder that belongs to this
-    job alone, finished chunks are stored there and never redone: `work` must return what `store` takes.
+    Without an executor the work runs in a few threads, or on `every_core` if it is compiled and needs little memory.
+    With `checkpoints`, a folder that belongs to this job alone, finished chunks are stored there and never redone:
+    `work` must return what `store` takes.
     """
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
     if len(tasks) == 1 and not (executor or progress or checkpoints):
         yield work(tasks[0])  # Not worth a thread.
         return
-    with ExitStack() as stack:
-        pool = executor or stack.enter_context(ThreadPoolExecutor(threads))
-        pending: deque[Future[Output] | list[Any]] = deque()
-        stack.callback(lambda: [future.cancel() for future in pending if isinstance(future, Future)])
-        for done in range(len(tasks)):
+    threads = _usable_cores() if every_core else min(os.cpu_count() or 1, MOST_THREADS)
+    pool = executor or ThreadPoolExecutor(threads)
+    pending: deque[Future[Output]] = deque()
+    recalled = set()
+
+    def begin(at: int) -> Future[Output]:
+        if not checkpoints or (stored := recall(checkpoints / f"{at}.npz")) is None:
+            return pool.submit(work, tasks[at])
+        recalled.add(at)
+        future: Future[Output] = Future()
+        future.set_result(stored)
+        return future
+
+    def finish(at: int) -> Output:
+        output = pending.popleft().result()
+        if checkpoints and at not in recalled:
+            store(checkpoints / f"{at}.npz", output)
+        return output
+
+    try:
+        for at in range(len(tasks)):
             # A cluster may grow during the run, and each of its workers should have its next task at hand.
             ahead = in_flight or (2 * pool.size() + 1 if isinstance(pool, Workers) else threads + 1)
-            for at in range(done + len(pending), min(done + ahead, len(tasks))):
-                stored = recall(checkpoints / f"{at}.npz") if checkpoints else None
-                pending.append(pool.submit(work, tasks[at]) if stored is None else [stored])
-            first = pending.popleft()
-            finished = [first.result() if isinstance(first, Future) else first[0]]
-            if checkpoints and isinstance(first, Future):
-                store(checkpoints / f"{done}.npz", finished[0])
-            del first
-            yield finished.pop()  # Nothing here holds on to a chunk while the caller works on it.
+            pending.extend(map(begin, range(at + len(pending), min(at + ahead, len(tasks)))))
+            yield finish(at)  # Nothing here holds on to a chunk while the caller works on it.
             if progress:
-                progress(done + 1, len(tasks))
+                progress(at + 1, len(tasks))
+    finally:
+        for future in pending:
+            future.cancel()
+        if not executor:
+            pool.shutdown()
+
+
+def _usable_cores() -> int:
+    import loky  # It knows the share that a container or a cluster's job was given.
+
+    return loky.cpu_count()
 
 
 def read_ahead(items: Iterator[Output]) -> Iterator[Output]:

@@ -1,6 +1,7 @@
 """Writing outputs: CSV that spreadsheets cannot run, and folders that change whole or not at all."""
 
 import json
+import os
 import shutil
 import tempfile
 import uuid
@@ -28,10 +29,9 @@ Writer = Callable[[Path], object]
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write the columns, after the index if it has a name."""
     pool = pa.system_memory_pool()  # It reuses what the computation freed; Arrow's own would take more.
-    columns = {} if frame.index.name is None else {frame.index.name: frame.index}
-    columns.update(frame.items())
-    arrays = [_protected(pa.array(values, from_pandas=True, memory_pool=pool)) for values in columns.values()]
-    table = pa.table(arrays, names=_protected(pa.array(map(str, columns))).to_pylist())
+    columns = [*([] if frame.index.name is None else [(frame.index.name, frame.index)]), *frame.items()]
+    names = _protected(pa.array([str(name) for name, _ in columns])).to_pylist()
+    table = pa.table([_protected(_array(values, pool)) for _, values in columns], names=names)
 
     def render(start: int) -> pa.Buffer:
         sink = pa.BufferOutputStream(pool)
@@ -41,6 +41,14 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
     with path.open("wb") as file:
         file.writelines(map_chunks(render, range(0, max(len(table), 1), _ROWS_AT_ONCE)))
+
+
+def _array(values: pd.Series | pd.Index, pool: pa.MemoryPool) -> pa.Array:
+    """A column of a user's own frame may mix numbers and text, or hold lists. Such values are written as text."""
+    kinds = values.dtype.categories if isinstance(values.dtype, pd.CategoricalDtype) else values
+    if kinds.dtype == object and pd.api.types.infer_dtype(kinds) in ("mixed", "mixed-integer"):
+        values = values.astype(object).map(str, na_action="ignore")
+    return pa.array(values, from_pandas=True, memory_pool=pool)
 
 
 def _protected(cells: pa.Array) -> pa.Array:
@@ -74,8 +82,8 @@ def write_folder(
 
             checksums = dict(zip(names, list(map_chunks(write, names, in_flight=len(names))), strict=True))
             summary = {"format_version": FORMAT_VERSION, **summary, "files": checksums}
-            text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
-            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
+            text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False, default=_plain)
+            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
             folder.parent.mkdir(parents=True, exist_ok=True)
             if not _renamed(staging, folder):
                 with _turn(folder):  # Another run, or the user, may have written there meanwhile.
@@ -88,6 +96,11 @@ def write_folder(
             f"Cannot write to {folder}: {error.strerror or error}. Nothing there was changed. "
             "Free some space or choose another output folder."
         ) from error
+
+
+def _plain(option: Any) -> Any:
+    """From Python, an option may be a NumPy value or a path."""
+    return option.tolist() if hasattr(option, "tolist") else os.fspath(option)
 
 
 def _turn(folder: Path) -> AbstractContextManager:

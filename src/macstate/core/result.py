@@ -99,5 +99,5 @@ class Result:
         if self.model:
             files["model"] = self.model.save
         if report and (page := self.page):
-            files["report.html"] = lambda path: path.write_text(page(self), encoding="utf-8")
+            files["report.html"] = lambda path: path.write_text(page(self), "utf-8", "backslashreplace")
         write_folder(Path(folder), self.summary(), files, editable=[f"{TEMPLATE}.csv"])

@@ -40,7 +40,8 @@ def test_donors_are_paired():
 def test_two_factors_are_one_model_with_its_interaction():
     levels = [["WT", "KO"], ["none", "LPS", "IL4"], [1, 2]]
     sheet = pd.MultiIndex.from_product(levels, names=["line", "group", "number"]).to_frame(index=False)
-    sheet["y"] = np.random.default_rng(0).normal(size=12) + 5 * (sheet["line"] == "KO")
+    scatter = np.where(sheet["group"] == "IL4", 2, 1) * (sheet["number"] - 1.5)
+    sheet["y"] = np.random.default_rng(0).normal(size=6).repeat(2) + scatter + 5 * (sheet["line"] == "KO")
     table = run(sheet, sheet["y"], control="none", within="line").set_index(["group", "within"])
     model = smf.ols("y ~ C(line, Treatment('WT')) * C(group, Treatment('none'))", sheet).fit()
     assert len(table) == 6
@@ -63,6 +64,37 @@ def test_a_donor_sampled_twice_counts_once():
     assert run(sheet, values, pair="donor")["p"].item() == pytest.approx(stats.ttest_ind([0, 1], [2, 4]).pvalue)
 
 
+def test_missing_pairs_are_a_paired_test_of_the_whole_ones_whatever_a_third_group_does():
+    y = np.random.default_rng(0).normal(size=16)
+    sheet = {"group": list("aaaaaabbbbbccccc"), "donor": list("1234561234712345")}
+    two = run({name: own[:11] for name, own in sheet.items()}, y[:11], pair="donor").iloc[0]
+    assert two["p"] == pytest.approx(stats.ttest_rel(y[6:10], y[:4]).pvalue)
+    three = run(sheet, y * np.repeat([1, 50], [11, 5]), pair="donor").iloc[0]
+    assert three["high"] - three["low"] == pytest.approx(two["high"] - two["low"], rel=0.1)
+
+
+def test_groups_that_share_no_donor_are_compared_unpaired():
+    y = np.random.default_rng(0).normal(size=16)
+    sheet = {"group": np.repeat(["WT", "WT LPS", "KO", "KO LPS"], 4), "donor": list("1234123456785678")}
+    table = run(sheet, y, pair="donor").set_index(["group", "reference"])["p"]
+    assert table["WT LPS", "WT"] == pytest.approx(stats.ttest_rel(y[4:8], y[:4]).pvalue)
+    assert table["KO", "WT"] == pytest.approx(stats.ttest_ind(y[8:12], y[:4], equal_var=False).pvalue)
+
+
+def test_covariates_of_any_size_are_terms_of_the_model():
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame({"group": list("aaabbbbbb"), "reads": rng.normal(3e10, 1e9, 9), "y": rng.normal(size=9)})
+    model, row = smf.ols("y ~ group + I(reads / 1e9)", sheet).fit(), run(sheet, sheet["y"], covariates=sheet[["reads"]])
+    np.testing.assert_allclose(row[["effect", "p"]].iloc[0], [model.params.iloc[1], model.pvalues.iloc[1]])
+
+
+def test_constant_scores_and_unreplicated_pairs_of_groups_get_no_p_value():
+    design = Design.build(pd.DataFrame({"group": list("abccc")}), group="group")
+    found = compare(pd.DataFrame({"y": [0, 9, 1, 1.1, 1.2], "flat": 1e7 / 3}), design, cells=False)
+    assert found.table["p"].notna().tolist() == [False, True, True, False, False, False]
+    assert not found.table.loc["flat", "effect"].any() and not found.checks
+
+
 def rate(table):
     return (table["p"] < 0.05).mean()
 
@@ -77,6 +109,24 @@ def test_donor_effects_give_no_false_positives_and_power_is_kept():
     false, power = (rate(run(sheet, values, True, replicate="donor")) for values in (noise, planted))
     print(f"cells with donors: false {false:.3f}, power {power:.3f}, textbook {textbook:.3f}")
     assert false <= 0.06 and power >= 0.8 and 0.88 < textbook < 0.92
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+@pytest.mark.parametrize("pair", [None, "donor"])
+def test_quiet_groups_make_no_false_positives_between_noisy_ones(size, pair):
+    group = np.arange(8).repeat(size)
+    noise = np.random.default_rng(0).normal(size=(len(group), ROUNDS)) * np.where(group < 2, 1, 0.01)[:, None]
+    table = run({"group": group, "donor": np.tile(range(size), 8)}, noise, reference="0", pair=pair)
+    # One pooled variance gives 0.35. Two donors leave one degree of freedom, which says little of their scatter.
+    assert 0.03 < rate(table[table["group"] == "1"]) <= (0.11 if pair and size == 2 else 0.07)
+
+
+def test_a_small_noisy_group_beside_a_large_one_makes_few_false_positives():
+    group = np.repeat([0, 1], [20, 3])
+    assert (
+        rate(run({"group": group}, np.random.default_rng(0).normal(size=(23, ROUNDS)) * (1 + 3 * group[:, None])))
+        < 0.08
+    )
 
 
 def test_a_covariate_that_differs_between_groups_makes_no_effect():
@@ -96,7 +146,9 @@ def test_a_batch_that_follows_the_groups_is_pointed_out():
     design = Design.build(pd.DataFrame({"group": list("aaabbb"), "batch": list("111222")}), group="group")
     scores = pd.DataFrame({"y": [1.0, 2, 3, 5, 6, 8]})
     assert [check.name for check in compare(scores, design, cells=False).checks] == ["Batch"]
-    assert compare(scores, design, cells=False, covariates=design.covariates(["batch"])).table["effect"].isna().all()
+    calls = {"": pd.Categorical(list("xxxyyy"))}
+    adjusted = compare(scores, design, cells=False, calls=calls, covariates=design.covariates(["batch"]))
+    assert adjusted.table[["effect", "p"]].isna().all(axis=None) and [c.name for c in adjusted.checks] == ["Groups"]
 
 
 def test_correlations():
@@ -106,6 +158,11 @@ def test_correlations():
     )
     found = row[["pearson", "pearson_p", "spearman", "spearman_p"]].iloc[0]
     np.testing.assert_allclose(found, [*stats.pearsonr(x, y), *stats.spearmanr(x, y)])
+
+
+def test_spearman_s_p_is_exact_for_few_replicates():
+    """R: cor.test(1:5, c(2, 1, 3, 4, 5), method = "spearman"). The usual t gives 0.037."""
+    assert basic.rank_correlation(np.arange(5), np.array([2, 1, 3, 4, 5])) == pytest.approx((0.9, 0.083333), abs=1e-6)
 
 
 def test_small_tests_equal_scipy_s():

@@ -18,9 +18,9 @@ def test_folds_share_each_label():
     ]
 
 
-def test_labels_that_coincide_with_groups_have_a_perfect_null():
+def test_groups_of_one_label_swap_labels_whole():
     truth = np.arange(40) % 2
-    assert permutation_null(truth, truth, truth).min() == 1
+    assert set(permutation_null(truth, truth, truth)) == {0, 1}
     assert permutation_null(truth, truth, np.arange(40) // 10).mean() == pytest.approx(0.5, abs=0.05)
 
 

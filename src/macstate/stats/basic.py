@@ -1,7 +1,12 @@
 """Small tests. They use `scipy.special`, loaded on first use: importing `scipy.stats` takes longer than they do."""
 
+from functools import lru_cache
+from itertools import permutations
+
 import numpy as np
 import scipy
+
+_MOST_FOR_EXACT = 8
 
 
 def adjust(p: np.ndarray) -> np.ndarray:
@@ -40,6 +45,27 @@ def correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
         return np.nan, np.nan
     r = float(np.corrcoef(x, y)[0, 1])
     return r, float(scipy.special.betainc((len(x) - 2) / 2, 0.5, max(1 - r * r, 0)))
+
+
+def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Spearman's rho and its two-sided p. With few values the usual t is far too bold, so every order is tried."""
+    x, y = _ranks(x), _ranks(y)
+    rho, p = correlation(x, y)
+    if len(x) <= _MOST_FOR_EXACT and np.isfinite(rho):
+        products = _products_in_every_order(tuple(np.sort(x)), tuple(np.sort(y)))
+        p = 1 - np.searchsorted(products, abs(x @ y)) / len(products)
+    return rho, float(p)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Centred on 0, and doubled, so that those of ties are whole numbers too."""
+    ordered = np.sort(values)
+    return np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right") - len(values)
+
+
+@lru_cache(64)
+def _products_in_every_order(x: tuple[int, ...], y: tuple[int, ...]) -> np.ndarray:
+    return np.sort(np.abs(np.array(list(permutations(x))) @ y))
 
 
 def proportion_test(hits: float, total: float, other_hits: float, other_total: float) -> float:

@@ -61,6 +61,9 @@ class Replicates:
             few = [" ".join(filter(None, map(str, key))) for key in keys.loc[~kept, list(labels)].to_numpy()]
             message = f"Left out of the comparisons, with under {LEAST_CELLS} usable cells: {listing(few)}."
             checks.append(Check("Replicates", "warn", message))
+        if unnamed := (usable & (named.codes < 0) & (group.codes >= 0)).sum():
+            message = f"Left out of the comparisons, with no {column!r}: {unnamed:,} of {usable.sum():,} rows."
+            checks.append(Check("Replicates", "warn", message))
         keys = keys[kept].reset_index(drop=True)
         if not column and not cells:
             keys["replicate"] = design.columns.index[keys["replicate"].to_numpy(int)]
@@ -99,61 +102,95 @@ def compare(
     """Test each score, and the share of each of the `calls` (by the prefix of their names), between groups."""
     usable = scores.notna().any(axis=1).to_numpy() if usable is None else usable
     replicates = Replicates.of(design, usable, cells)
-    keys = replicates.keys
     shares = [replicates.shares(own, prefix) for prefix, own in (calls or {}).items()]
-    values = pd.concat([replicates.means(scores), *shares], axis=1).dropna(axis=1, how="all")
-    contrasts = _contrasts(keys, design)
-    checks = [*replicates.checks, *_batches(design, replicates)]
+    values = pd.concat([replicates.means(scores), *shares], axis=1)
+    values = values.where(np.isfinite(values)).dropna(axis=1, how="all")
+    contrasts = _contrasts(replicates.keys, design)
+    covariates = None if covariates is None or covariates.empty else covariates
+    checks = [*replicates.checks, *_batches(design, replicates, [] if covariates is None else list(covariates))]
     if not contrasts or values.empty:
         checks.append(Check("Groups", "warn", f"No two groups of {design.group!r} can be compared."))
         return Comparison(pd.DataFrame(columns=COLUMNS).rename_axis("score"), replicates, values, [], checks)
-
-    cell, cells_named = pd.factorize(pd.MultiIndex.from_frame(keys[["within", "group"]].astype(str)))
-    weights = np.array([[contrast.weights.get(name, 0) for name in cells_named] for contrast in contrasts], float)
-    block = _blocks(keys) if design.pair else None
-    adjusting = None if covariates is None or covariates.empty else replicates.means(covariates).to_numpy()
-    if adjusting is not None and not replicates.are_real:
+    if covariates is not None and not replicates.are_real:
         raise InputError("Covariates need replicates: name them with --replicate or --pair.")
 
-    frames = []
-    measured = values.notna() if adjusting is None else values.notna().mul(np.isfinite(adjusting).all(axis=1), axis=0)
-    patterns = pd.Series([column.tobytes() for column in measured.to_numpy().T], values.columns)
-    for names in patterns.groupby(patterns, sort=False).groups.values():
-        if not (rows := measured[names[0]].to_numpy()).any():
-            continue
-        own, is_share = values.loc[rows, names].to_numpy(), np.asarray(names.str.startswith(SHARE))
-        own_covariates = None if adjusting is None else adjusting[rows]
-        # Replicates that agree exactly on a share still carry the chance of having drawn those cells.
-        least = is_share * own.mean(axis=0) * (1 - own.mean(axis=0)) * (1 / keys.loc[rows, "rows"]).mean()
-        effect, margin, p = fit_contrasts(
-            own, cell[rows], weights, None if block is None else block[rows], own_covariates, least
-        )
-        counts = np.bincount(cell[rows], minlength=len(cells_named))
-        if not cells:
-            margin[:, is_share], p[:, is_share] = np.nan, _exact_shares(own[:, is_share], cell[rows], weights)
-        if replicates.are_real and not (cells and counts.max() < 2):  # One replicate against one gives 0 or 1.
-            shown = own if own_covariates is None else residuals(own, own_covariates)
-            areas = _areas(shown, cell[rows], weights)
-        else:
-            by_row = np.r_[cell, -1][replicates.of_row]
-            areas = np.full(effect.shape, np.nan)
-            areas[:, ~is_share] = _areas(scores[names[~is_share]].to_numpy(float), by_row, weights)
-        for at, contrast in enumerate(contrasts):
-            frame = {"group": contrast.group, "reference": contrast.reference, "within": contrast.within}
-            numbers = {"effect": effect[at], "low": (effect - margin)[at], "high": (effect + margin)[at]}
-            sizes = {"n": counts[weights[at] > 0].sum(), "n_reference": counts[weights[at] < 0].sum()}
-            frames.append(pd.DataFrame({**frame, **numbers, "auc": areas[at], "p": p[at], **sizes}, names))
-    table = pd.concat(frames).rename_axis("score")
-    table = table.iloc[np.argsort(values.columns.get_indexer(table.index), kind="stable")]
+    tests = _Tests.of(replicates, contrasts, bool(design.pair), covariates, cells)
+    measured = values.notna()
+    if tests.covariates is not None:
+        measured = measured.mul(np.isfinite(tests.covariates).all(axis=1), axis=0)
+        if not measured.any(axis=None):
+            raise InputError("No replicate has a value for every covariate. Leave out those that have gaps.")
+    # Scores that the same replicates have are fitted together.
+    patterns = pd.Series([column.tobytes() for column in measured.to_numpy().T], values.columns)[measured.any()]
+    alike = patterns.groupby(patterns, sort=False).groups.values()
+    table = pd.concat(tests.run(values[names], measured[names[0]].to_numpy(), scores) for names in alike)
+    table = table.iloc[np.argsort(values.columns.get_indexer(table.index), kind="stable")].rename_axis("score")
     table["p_adjusted"] = basic.adjust(table["p"].to_numpy())
-    if table["p"].isna().all():
+    return Comparison(table[COLUMNS], replicates, values, contrasts, checks + _gaps(table, replicates))
+
+
+@dataclass(frozen=True)
+class _Tests:
+    replicates: Replicates
+    contrasts: list[Contrast]
+    cell: np.ndarray
+    """Each replicate's stratum and group, as a column of `weights`."""
+    weights: np.ndarray
+    donor: np.ndarray | None
+    covariates: np.ndarray | None
+    of_cells: bool
+
+    @classmethod
+    def of(
+        cls,
+        replicates: Replicates,
+        contrasts: list[Contrast],
+        paired: bool,
+        covariates: pd.DataFrame | None,
+        of_cells: bool,
+    ) -> "_Tests":
+        keys = replicates.keys
+        cell, named = pd.factorize(pd.MultiIndex.from_frame(keys[["within", "group"]].astype(str)))
+        weights = np.array([[contrast.weights.get(name, 0) for name in named] for contrast in contrasts], float)
+        # A donor inside a stratum, since "mouse 1" of two genotypes is two mice.
+        donor = keys.groupby(["within", "replicate"], observed=True).ngroup().to_numpy() if paired else None
+        adjusting = None if covariates is None else replicates.means(covariates).to_numpy()
+        return cls(replicates, contrasts, cell, weights, donor, adjusting, of_cells)
+
+    def run(self, means: pd.DataFrame, rows: np.ndarray, scores: pd.DataFrame) -> pd.DataFrame:
+        """A row for each contrast and column of `means`, from the replicates in `rows`."""
+        names, values, cell, weights = means.columns, means.to_numpy()[rows], self.cell[rows], self.weights
+        donor, covariates = (None if own is None else own[rows] for own in (self.donor, self.covariates))
+        is_share, mean = ~names.isin(scores.columns), values.mean(axis=0)
+        # Replicates that agree exactly on a share still carry the chance of having drawn those cells.
+        least = is_share * mean * (1 - mean) * (1 / self.replicates.keys.loc[rows, "rows"]).mean()
+        effect, margin, p = fit_contrasts(values, cell, weights, donor, covariates, least)
+        if not self.of_cells:  # Fisher's test knows no covariates.
+            margin[:, is_share] = np.nan
+            p[:, is_share] = _exact_shares(values[:, is_share], cell, weights) if covariates is None else np.nan
+        counts = np.bincount(cell, minlength=weights.shape[1])
+        if self.of_cells and counts.max() < 2:  # One replicate against one would give 0 or 1.
+            areas, cell_of_row = np.full(effect.shape, np.nan), np.r_[self.cell, -1][self.replicates.of_row]
+            areas[:, ~is_share] = _areas(scores[names[~is_share]].to_numpy(float), cell_of_row, weights)
+        else:
+            areas = _areas(values if covariates is None else residuals(values, covariates), cell, weights)
+        about = pd.DataFrame(self.contrasts).assign(n=(weights > 0) @ counts, n_reference=(weights < 0) @ counts)
+        found = {"effect": effect, "low": effect - margin, "high": effect + margin, "auc": areas, "p": p}
+        table = about.iloc[np.arange(len(about)).repeat(len(names))].set_axis(np.tile(names, len(about)))
+        return table.assign(**{name: own.ravel() for name, own in found.items()})
+
+
+def _gaps(table: pd.DataFrame, replicates: Replicates) -> list[Check]:
+    checks = []
+    if replicates.keys.groupby(["within", "group"], observed=True).size().max() < 2:
         message = "There are no replicates, so effects come without intervals or p-values."
-        message += " Cells are not replicates: name each cell's sample with --replicate or --pair." * cells
+        if not replicates.are_real:
+            message += " Cells are not replicates: name each cell's sample with --replicate or --pair."
         checks.append(Check("Replicates", "warn", message))
-    if table["effect"].isna().any():
-        message = "Some effects are empty: their groups share no donor, lack that score, or coincide with a covariate."
+    if len(empty := table.index[table["effect"].isna()].unique()):
+        message = f"Some effects on {listing(empty, 3)} are empty: a group lacks it, or coincides with a covariate."
         checks.append(Check("Groups", "warn", message))
-    return Comparison(table[COLUMNS], replicates, values, contrasts, checks)
+    return checks
 
 
 def _contrasts(keys: pd.DataFrame, design: Design) -> list[Contrast]:
@@ -180,12 +217,6 @@ def _contrasts(keys: pd.DataFrame, design: Design) -> list[Contrast]:
     return contrasts
 
 
-def _blocks(keys: pd.DataFrame) -> np.ndarray | None:
-    """A donor inside a stratum, since "mouse 1" of two genotypes is two mice. None if no donor is in two groups."""
-    block = keys.groupby(["within", "replicate"], observed=True).ngroup().to_numpy()
-    return block if len(np.unique(block)) < len(block) else None
-
-
 def _areas(values: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> np.ndarray:
     @cache
     def ordered(at: int) -> list[np.ndarray]:
@@ -209,11 +240,11 @@ def _exact_shares(shares: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> 
     return p
 
 
-def _batches(design: Design, replicates: Replicates) -> list[Check]:
-    checks = []
+def _batches(design: Design, replicates: Replicates, covariates: list[str]) -> list[Check]:
+    checks, modelled = [], {*design.roles().values(), *(name.partition("=")[0] for name in covariates)}
     first_rows = np.unique(replicates.of_row, return_index=True)[1][int(replicates.of_row.min(initial=0) < 0) :]
     for name in design.columns:
-        if BATCH.search(name) and name not in design.roles().values():
+        if BATCH.search(name) and name not in modelled:
             counts = pd.crosstab(replicates.keys["group"].to_numpy(), design.labels(name)[first_rows]).to_numpy()
             if min(counts.shape) > 1 and counts.shape[1] < len(first_rows):
                 expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
@@ -238,15 +269,12 @@ def correlate(scores: pd.DataFrame, numbers: pd.DataFrame, design: Design, *, ce
     values, numbers = replicates.means(scores), replicates.means(numbers)
     rows = []
     for (within, group), units in replicates.keys.groupby(["within", "group"], observed=True).indices.items():
-        for name, column in numbers.iloc[units].items():
-            for score, own in values.iloc[units].items():
-                both = np.isfinite(own.to_numpy() + column.to_numpy())
-                x, y = own[both], column[both]
-                pearson = basic.correlation(x.to_numpy(), y.to_numpy())
-                spearman = basic.correlation(x.rank().to_numpy(), y.rank().to_numpy())
-                # With few replicates a perfect order is no rarer than one of their orders, either way round.
-                least = 2 / np.prod(np.arange(1.0, min(len(x), 20) + 1))
-                rows.append((score, name, group, within, len(x), *pearson, spearman[0], np.maximum(spearman[1], least)))
+        for name, column in zip(numbers, numbers.to_numpy()[units].T, strict=True):
+            for score, own in zip(values, values.to_numpy()[units].T, strict=True):
+                x, y = (each[np.isfinite(own + column)] for each in (own, column))
+                rows.append(
+                    (score, name, group, within, len(x), *basic.correlation(x, y), *basic.rank_correlation(x, y))
+                )
     names = ["score", "column", "group", "within", "n", "pearson", "pearson_p", "spearman", "spearman_p"]
     table = pd.DataFrame(rows, columns=names).dropna(subset="pearson").set_index("score")
     return table.assign(**{f"{name}_adjusted": basic.adjust(table[name].to_numpy()) for name in names[6::2]})

@@ -1,6 +1,6 @@
 """Judging a classifier on samples that it has not seen: the folds, the scores and their nulls."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -72,26 +72,25 @@ def null_p(observed: float, null: np.ndarray) -> float:
     return float((1 + (null >= observed - 1e-12).sum()) / (1 + len(null)))
 
 
+def shuffles(labels: np.ndarray, groups: np.ndarray, rounds: int, seed: int = 0) -> Iterator[np.ndarray]:
+    """Where each group has one label, whole groups swap labels. Otherwise labels are shuffled inside each group."""
+    rng = np.random.default_rng(seed)
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    if (labels == labels[first][group]).all():
+        return (rng.permutation(labels[first])[group] for _ in range(rounds))
+    place = np.argsort(np.argsort(group, kind="stable"))
+    return (labels[np.lexsort((rng.random(len(group)), group))][place] for _ in range(rounds))
+
+
 def permutation_null(
     truth: np.ndarray, calls: np.ndarray, groups: np.ndarray, rounds: int = 200, seed: int = 0
 ) -> np.ndarray:
-    """The macro-F1 of held-out calls against labels shuffled inside each held-out group."""
-    rng, order = np.random.default_rng(seed), np.argsort(groups, kind="stable")
-    return np.array(
-        [macro_f1(truth[np.lexsort((rng.random(len(truth)), groups))], calls[order]) for _ in range(rounds)]
-    )
+    """The macro-F1 of the same held-out calls against each of the `shuffles` of the true labels."""
+    return refit_null(truth, groups, lambda labels: macro_f1(labels, calls), rounds, seed)
 
 
 def refit_null(
     labels: np.ndarray, groups: np.ndarray, score: Callable[[np.ndarray], float], rounds: int = 100, seed: int = 0
 ) -> np.ndarray:
-    """`score(shuffled labels)`, which must train and test anew, for each of `rounds` shuffles.
-
-    Where each group has one label, whole groups swap labels. Otherwise labels are shuffled inside each group.
-    """
-    rng = np.random.default_rng(seed)
-    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    if (labels == labels[first][group]).all():
-        return np.array([score(rng.permutation(labels[first])[group]) for _ in range(rounds)])
-    place = np.argsort(np.argsort(group, kind="stable"))
-    return np.array([score(labels[np.lexsort((rng.random(len(group)), group))][place]) for _ in range(rounds)])
+    """`score(labels)`, which trains and tests anew, for each of the `shuffles`."""
+    return np.array(list(map(score, shuffles(labels, groups, rounds, seed))))

@@ -1,9 +1,9 @@
 """Fields of made-up macrophages: their labels, and their optical thickness in radians."""
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
+from macstate.core.compiled import kernel
 from macstate.movie.segmentation.filters import borders, resized
 
 KINDS = ("round", "skirted", "spread", "spindle", "bipolar", "stellate")
@@ -20,7 +20,7 @@ def smooth_noise(rng, shape, grain):
     return field / field.std()
 
 
-@njit(cache=True)
+@kernel
 def _paint(claims, labels, domes, label, discs, dome):
     """A cell is a union of discs (row, column, radius). Where cells overlap, the one that reaches deeper wins."""
     y, x, long, short, angle, height = dome

@@ -19,7 +19,7 @@ def test_numpy_computes_what_torch_trains():
     rng = np.random.default_rng(0)
     weights, inputs = model.weights_of(model.load()), rng.normal(size=(48, 64, 2)).astype(np.float32)
     convolve = training.convolution(torch, {name: torch.tensor(own) for name, own in weights.items()})
-    expected = network.forward(torch.tensor(inputs[None]), convolve, torch.relu)[0].numpy()
+    expected = network.forward(torch.tensor(inputs[None]), convolve)[0].numpy()
     assert np.allclose(network.predict(inputs, weights), expected.transpose(2, 0, 1), atol=2e-3)
 
 

@@ -20,7 +20,8 @@ from macstate.movie.segmentation.filters import (
 from macstate.movie.segmentation.network import CELL, CENTRE, DIAMETER, SIZE, Weights
 
 LEAST_DIAMETER, MOST_DIAMETER = 8.0, 400.0
-_FIRST_GUESSES = (16.0, 32.0, 64.0, 128.0, 256.0)
+# Most images are settled by the first two. The network is this sure only within a doubling of the right scale.
+_USUAL_SIZES, _OTHER_SIZES, _SURE = (32.0, 64.0), (16.0, 128.0, 256.0), 0.6
 _LEAST_PART = 0.25
 _WINDOW = 12
 """The side, in cells, of the part of an image from which the size is first guessed."""
@@ -49,12 +50,15 @@ def find_cells(image: np.ndarray, diameter: float, weights: Weights) -> tuple[np
 def cell_diameter(image: np.ndarray, weights: Weights) -> float | None:
     """The typical cell's diameter in pixels, or None if the image shows none.
 
-    At each of a few scales the network says how large the cells are. The scale at which it is surest of them gives
-    a first guess, and the cells that are found at that guess are measured.
+    Of a few scales, that at which the network is surest of the cells and of their size gives a first guess. The
+    cells that are found at that guess are measured.
     """
     image = finite(image)
-    guesses = [guess for guess in _FIRST_GUESSES if guess <= max(min(image.shape) / 3, _FIRST_GUESSES[0])]
-    support, diameter = max(map_chunks(partial(_trial, image, weights), guesses))
+    support, diameter = 0.0, 0.0
+    for sizes in (_USUAL_SIZES, _OTHER_SIZES):
+        if support < _SURE:
+            guesses = [size for size in sizes if size <= max(min(image.shape) / 3, min(_OTHER_SIZES))]
+            support, diameter = max([(support, diameter), *map_chunks(partial(_trial, image, weights), guesses)])
     if not support:
         return None
     for _ in range(3):
@@ -69,6 +73,7 @@ def cell_diameter(image: np.ndarray, weights: Weights) -> float | None:
 
 
 def _trial(image: np.ndarray, weights: Weights, diameter: float) -> tuple[float, float]:
+    """How well this scale suits the image, from 0 to 1, and the size of the cells that it finds."""
     maps = maps_of(_busiest(image, _WINDOW * diameter), diameter, weights)
     labels, confidence = instances.cells(maps)
     if not labels.any():
@@ -77,7 +82,7 @@ def _trial(image: np.ndarray, weights: Weights, diameter: float) -> tuple[float,
     doublings = float(np.average(maps[SIZE][inside], weights=special.expit(maps[CENTRE][inside])))
     # A few objects can look right by chance, and many cannot.
     sureness = (confidence[labels[inside]] ** 2).sum() / (inside.sum() + DIAMETER**2 / 2)
-    return float(sureness * np.exp(-(doublings**2))), diameter * 2**doublings
+    return float(sureness * np.exp(-(doublings**2))), diameter * (_whole_diameter(labels) or DIAMETER) / DIAMETER
 
 
 def _whole_diameter(labels: np.ndarray) -> float | None:

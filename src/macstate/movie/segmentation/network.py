@@ -33,11 +33,14 @@ def layers() -> dict[str, tuple[int, int, int]]:
     return shapes | {f"middle{step}": (3, WIDTHS[-1], WIDTHS[-1]) for step in "ab"}
 
 
-def forward(images: Any, convolve: Callable[[str, Any], Any], rectify: Callable[[Any], Any]) -> Any:
-    """From (image, row, column, INPUTS) to (image, row, column, OUTPUTS)."""
+def forward(images: Any, convolve: Callable[..., Any]) -> Any:
+    """From (image, row, column, INPUTS) to (image, row, column, OUTPUTS).
+
+    `convolve(name, x, rectified=False, onto=None)` may add to `onto` in place.
+    """
 
     def block(name: str, x: Any) -> Any:
-        return x + convolve(f"{name}b", rectify(convolve(f"{name}a", rectify(x))))
+        return convolve(f"{name}b", convolve(f"{name}a", x, rectified=True), rectified=True, onto=x)
 
     x, skips = convolve("stem", _folded(images)), []
     for level in range(len(WIDTHS) - 1):
@@ -87,7 +90,7 @@ def predict(inputs: np.ndarray, weights: Weights) -> np.ndarray:
         (rows, own_rows), (columns, own_columns) = spans
         tile = inputs[rows, columns]
         tile = np.pad(tile, [(0, -tile.shape[0] % STRIDE), (0, -tile.shape[1] % STRIDE), (0, 0)])
-        found = forward(tile[None], partial(_convolve, weights), partial(np.maximum, 0))[0]
+        found = forward(tile[None], partial(_convolve, weights))[0]
         outputs[:, rows, columns][:, own_rows, own_columns] = found[own_rows, own_columns].transpose(2, 0, 1)
 
     list(map_chunks(fill, list(product(*map(_spans, inputs.shape[:2])))))
@@ -106,10 +109,13 @@ def _spans(side: int) -> list[tuple[slice, slice]]:
     ]
 
 
-def _convolve(weights: Weights, name: str, x: np.ndarray) -> np.ndarray:
+def _convolve(
+    weights: Weights, name: str, x: np.ndarray, rectified: bool = False, onto: np.ndarray | None = None
+) -> np.ndarray:
     kernel, bias, depth = weights[name], weights[f"{name}_bias"], x.shape[-1]
     if kernel.shape[1] > depth:
-        return winograd.convolve(x[0], kernel.reshape(-1, 3, 3, depth), bias)[None]
+        floor, onto = 0 if rectified else -np.inf, None if onto is None else onto[0]
+        return winograd.convolve(x[0], kernel.reshape(-1, 3, 3, depth), bias, floor, onto)[None]
     out = x.reshape(-1, depth) @ kernel.T
     out += bias
     return out.reshape(*x.shape[:-1], -1)

@@ -1,11 +1,11 @@
 """Nuclei from a fluorescent marker."""
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.segmentation import watershed
 
+from macstate.core.compiled import kernel
 from macstate.movie.segmentation.filters import (
     background,
     finite,
@@ -91,7 +91,7 @@ def _peaks(image: np.ndarray, smooth: np.ndarray, size: float) -> np.ndarray:
     return _distinct(np.c_[rows, columns][keep][np.argsort(-heights[keep])], smooth, size)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _maxima(image: np.ndarray, reach: int, floor: float) -> tuple[np.ndarray, np.ndarray]:
     rows, columns = np.nonzero(image > floor)
     top = np.empty(len(rows), np.bool_)

@@ -142,7 +142,7 @@ def fit(
     for step in range(steps):
         inputs, wanted, weight = map(torch.from_numpy, draw())
         with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
-            outputs = network.forward(inputs, convolution(torch, weights), torch.relu)
+            outputs = network.forward(inputs, convolution(torch, weights))
         _loss(torch.nn.functional, outputs.permute(0, 3, 1, 2).contiguous().float(), wanted, weight).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 2.0)
         for optimizer in optimizers:
@@ -154,12 +154,13 @@ def fit(
     return {name: own.detach().numpy() for name, own in weights.items()}
 
 
-def convolution(torch: Any, weights: dict[str, Any]) -> Callable[[str, Any], Any]:
-    def convolve(name: str, x: Any) -> Any:
+def convolution(torch: Any, weights: dict[str, Any]) -> Callable[..., Any]:
+    def convolve(name: str, x: Any, rectified: bool = False, onto: Any = None) -> Any:
+        x = x.relu() if rectified else x
         side, inputs, outputs = network.layers()[name]
         kernel = weights[name].view(outputs, side, side, inputs).permute(0, 3, 1, 2)
         out = torch.conv2d(x.permute(0, 3, 1, 2), kernel, weights[f"{name}_bias"], padding=side // 2)
-        return out.permute(0, 2, 3, 1)
+        return out.permute(0, 2, 3, 1) if onto is None else onto + out.permute(0, 2, 3, 1)
 
     return convolve
 

@@ -1,65 +1,98 @@
-"""3 × 3 convolution by the minimal filtering of Lavin and Gray (2016): 16 products for 2 × 2 pixels, and not 36."""
+"""3 × 3 convolution by the minimal filtering of Lavin and Gray (2016): 36 products for 4 × 4 pixels, and not 144.
+
+A row of pixels is held as four lines, each with every fourth pixel, so that all sums run along whole lines.
+"""
 
 import numpy as np
-from numba import njit
 
-_KERNEL_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
-# Each of the four transformed inputs is one input plus or minus another.
-_FIRST, _SECOND, _SIGN = (0, 1, 2, 1), (2, 2, 1, 3), (-1, 1, -1, -1)
-_CACHE_BYTES = 1 << 18
+from macstate.core.compiled import kernel
+
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
+_TWO, _FOUR, _FIVE, _EIGHT = np.float32([2, 4, 5, 8])
+# So many squares are multiplied at once: enough to pay for reading the kernels, and few enough for the cache.
+_LEAST_SQUARES = 48
 
 
-def convolve(x: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """`x` is (row, column, channel), with zeros beyond it. `kernel` is (output, row, column, channel)."""
+def convolve(x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: float, onto: np.ndarray | None) -> np.ndarray:
+    """`x` is (row, column, channel), read as no less than `floor`, and with zeros beyond it.
+
+    `weights` are (output, row, column, channel). With `onto`, the result is added to that in place.
+    """
     rows, columns, depth = x.shape
-    high, wide, outputs = (rows + 1) // 2, (columns + 1) // 2, len(kernel)
-    half = _KERNEL_TRANSFORM @ kernel.transpose(1, 2, 3, 0).reshape(3, -1)
-    kernels = (_KERNEL_TRANSFORM @ half.reshape(4, 3, -1)).reshape(16, depth, outputs)
-    band = max(_CACHE_BYTES // (64 * wide * depth), 1)
-    squares, products = (np.zeros((16, band * wide, n), np.float32) for n in (depth, outputs))
-    flat, out = np.ascontiguousarray(x).reshape(rows, -1), np.empty((2 * high, 2 * wide * outputs), np.float32)
-    for top in range(0, rows, 2 * band):
-        _transform(flat, top, squares.reshape(16, band, wide, depth))
+    kernels = (_G @ (_G @ weights.transpose(1, 2, 3, 0).reshape(3, -1)).reshape(6, 3, -1)).reshape(36, depth, -1)
+    wide = -(-columns // 4)
+    band = -(-_LEAST_SQUARES // wide)
+    squares, products = (np.empty((36, band * wide, n), np.float32) for n in (depth, len(bias)))
+    spread, gathered = squares.reshape(6, 6, band, -1), products.reshape(6, 6, band, -1)
+    x, pixels = np.ascontiguousarray(x), np.zeros((6, 4, (wide + 1) * depth), np.float32)
+    out = np.empty((rows, columns, len(bias)), np.float32) if onto is None else onto
+    for top in range(0, rows, 4 * band):
+        _spread(x, top, np.float32(floor), pixels, spread)
         np.matmul(squares, kernels, out=products)
-        _restore(products.reshape(16, band, -1), bias, out[top : top + 2 * band])
-    return out.reshape(2 * high, 2 * wide, outputs)[:rows, :columns]
+        _gather(gathered, bias, onto is not None, out[top : top + 4 * band])
+    return out
 
 
-@njit(cache=True, nogil=True)
-def _transform(x: np.ndarray, top: int, squares: np.ndarray) -> None:
-    _, band, wide, depth = squares.shape
-    nothing, line = np.zeros(x.shape[1], np.float32), np.zeros((2 * wide + 2, depth), np.float32)
-    inner = line.reshape(-1)[depth:]
-    for row in range(band):
-        for i in range(4):
-            a, b, sign = top + 2 * row - 1 + _FIRST[i], top + 2 * row - 1 + _SECOND[i], np.float32(_SIGN[i])
-            first, second = x[a] if 0 <= a < len(x) else nothing, x[b] if 0 <= b < len(x) else nothing
-            for at in range(len(first)):
-                inner[at] = first[at] + sign * second[at]
-            for j in range(4):
-                own, sign = squares[4 * i + j, row], np.float32(_SIGN[j])
-                left, right = line[_FIRST[j] :], line[_SECOND[j] :]
-                for column in range(wide):
-                    for c in range(depth):
-                        own[column, c] = left[2 * column, c] + sign * right[2 * column, c]
+@kernel(fastmath={"nnan", "nsz"})
+def _spread(x: np.ndarray, top: int, floor: float, pixels: np.ndarray, squares: np.ndarray) -> None:
+    """Transform each 6 × 6 square of a band of rows: down its columns, and then along its rows."""
+    rows, columns, depth = x.shape
+    lines, p = np.empty_like(pixels), pixels.reshape(6, -1)
+    for square in range(squares.shape[2]):
+        for i in range(6):
+            row, own = top + 4 * square + i - 1, pixels[i].reshape(4, -1, depth)
+            if not 0 <= row < rows:
+                pixels[i] = 0
+                continue
+            for phase in range(4):
+                for at in range(int(phase == 0), (columns - phase) // 4 + 1):
+                    for c in range(depth):  # Unsigned indices need no test for wrapping round.
+                        own[phase, np.uint64(at), c] = max(x[row, np.uint64(4 * at + phase - 1), c], floor)
+        _transform((p[0], p[1], p[2], p[3], p[4], p[5]), lines.reshape(6, 1, -1), 0)
+        for i in range(6):
+            a, b, c, d = lines[i, 0], lines[i, 1], lines[i, 2], lines[i, 3]
+            _transform((a, b, c, d, a[depth:], b[depth:]), squares[i], square)
 
 
-@njit(cache=True, nogil=True)
-def _restore(products: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
-    depth, length = len(bias), products.shape[2]
-    lines = np.empty((4, length), np.float32)
-    for row in range(len(out)):
-        # The first of a pair of outputs is m0 + m1 + m2, and the second m1 - m2 - m3.
-        i, sign = row % 2, np.float32(1 - 2 * (row % 2))
+@kernel
+def _gather(products: np.ndarray, bias: np.ndarray, add: bool, out: np.ndarray) -> None:
+    """From each square's 6 × 6 products back to its 4 × 4 pixels."""
+    rows, columns, depth = out.shape
+    half, lines = np.empty((6, 4, products.shape[3]), np.float32), np.empty((4, products.shape[3]), np.float32)
+    pixels = lines.reshape(4, -1, depth)
+    for square in range(-(-rows // 4)):
+        for i in range(6):
+            _restore(products[i], square, half[i])
         for j in range(4):
-            line, n, square = lines[j], 4 * i + j, row // 2
-            a, b, c = products[n, square], products[n + 4, square], products[n + 8, square]
-            for at in range(length):
-                line[at] = a[at] + sign * (b[at] + c[at])
-        pairs, parts = out[row].reshape(-1, 2, depth), lines.reshape(4, -1, depth)
-        for j in range(2):
-            sign = np.float32(1 - 2 * j)
-            for column in range(len(pairs)):
-                for k in range(depth):
-                    rest = parts[j + 1, column, k] + parts[j + 2, column, k]
-                    pairs[column, j, k] = parts[j, column, k] + sign * rest + bias[k]
+            _restore(half, j, lines)
+            for i in range(min(4, rows - 4 * square)):
+                own = out[4 * square + i]
+                for at in range((columns - j + 3) // 4):
+                    column = np.uint64(4 * at + j)
+                    for c in range(depth):
+                        own[column, c] = pixels[i, at, c] + bias[c] + (own[column, c] if add else np.float32(0))
+
+
+@kernel(fastmath={"contract"})
+def _transform(lines: tuple[np.ndarray, ...], out: np.ndarray, row: int) -> None:
+    """The paper's Bᵀ times six lines, into `out[:, row]`."""
+    y0, y1, y2, y3, y4, y5 = out[0, row], out[1, row], out[2, row], out[3, row], out[4, row], out[5, row]
+    for at in range(len(y0)):
+        a, b, c, d, e, f = lines[0][at], lines[1][at], lines[2][at], lines[3][at], lines[4][at], lines[5][at]
+        y0[at], y5[at] = _FOUR * a - _FIVE * c + e, _FOUR * b - _FIVE * d + f
+        even, odd = e - _FOUR * c, d - _FOUR * b
+        y1[at], y2[at] = even + odd, even - odd
+        even, odd = e - c, _TWO * (d - b)
+        y3[at], y4[at] = even + odd, even - odd
+
+
+@kernel(fastmath={"contract"})
+def _restore(x: np.ndarray, row: int, out: np.ndarray) -> None:
+    """The paper's Aᵀ times the six lines `x[:, row]`."""
+    a, b, c, d, e, f = x[0, row], x[1, row], x[2, row], x[3, row], x[4, row], x[5, row]
+    y0, y1, y2, y3 = out[0], out[1], out[2], out[3]
+    for at in range(len(a)):
+        inner, outer = b[at] + c[at], d[at] + e[at]
+        y0[at], y2[at] = a[at] + inner + outer, inner + _FOUR * outer
+        inner, outer = b[at] - c[at], d[at] - e[at]
+        y1[at], y3[at] = inner + _TWO * outer, inner + _EIGHT * outer + f[at]

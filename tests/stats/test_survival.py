@@ -44,8 +44,66 @@ def test_cox_equals_r_s(data):
         [0.888202082, 0.648536209, 1.216436226, 0.459977123],
         rtol=1e-5,
     )
-    # R now uses the exact score test, and gives 0.74.
-    assert fit["p_proportional_hazards"].item() == pytest.approx(0.74, abs=0.1)
+    assert fit["p_proportional_hazards"].item() == pytest.approx(0.859956032)
+
+
+@pytest.mark.parametrize(
+    ("options", "ratio", "low", "steady"),
+    [
+        ({}, 2.24025417, 1.752642, 0.685772814),
+        ({"covariates": "age,stage", "within": "site"}, 2.4139739, 1.843049, 0.351710287),
+        ({"covariates": "eventless,age"}, 2.2106857, 1.73080549, 0.644048026),
+        ({"covariates": "age,months"}, 2.25668113, 1.75944887, 0.68707831),
+        ({"covariates": "site", "within": "site"}, 2.36740415, 1.8257976, 0.392529533),
+    ],
+)
+def test_ties_strata_and_useless_covariates_equal_coxph_and_cox_zph(options, ratio, low, steady):
+    rng = np.random.default_rng(0)
+    score, age = rng.normal(size=120), rng.normal(60, 9, 120)
+    columns = {"age": age, "months": 12 * age, "stage": rng.choice([*"abc"], 120), "site": rng.choice([*"xy"], 120)}
+    time, status = np.ceil(6 * rng.exponential(np.exp(-score / 2))), rng.random(120) < 0.7
+    columns["eventless"] = np.where(~status & (np.arange(120) < 30), "u", "v")
+    fit = run(score, time, status, columns=columns, **options)["survival"]
+    np.testing.assert_allclose(fit[["hazard_ratio", "low", "p_proportional_hazards"]], [[ratio, low, steady]], 1e-5)
+
+
+def test_a_score_without_a_finite_hazard_ratio_gets_none():
+    score, time, status = cohort(np.random.default_rng(0))
+    for result in (run(-time, time, status), run(score, time, status, columns={"twin": 2 * score}, covariates="twin")):
+        assert result.answer == "No Cox model could be fitted."
+
+
+def test_a_clinical_sheet_as_tcga_writes_it(tmp_path):
+    score, time, status = cohort(np.random.default_rng(0))
+    stage = np.array(["I", "II"] * 60)
+    sheet = pd.DataFrame(
+        {
+            "case": [f"p{at}" for at in range(120)],
+            "vital_status": ["Not Reported", *np.where(status, "Dead", "Alive")[1:]],
+            "to_death": np.where(status, time.astype(str), "[Not Applicable]"),
+            "to_follow_up": np.where(status, "'--", time.astype(str)),
+            "stage": ["I", "NA", *stage[2:]],
+        }
+    )
+    sheet.to_csv(tmp_path / "clinical.tsv", sep="\t", index=False)
+    scores = pd.DataFrame({"polarity": score}, sheet["case"])
+    options = {"samples": tmp_path / "clinical.tsv", "event": "vital_status=Dead", "covariates": "stage"}
+    expected = run(score[2:], time[2:], status[2:], columns={"stage": stage[2:]}, covariates="stage")["survival"]
+    pd.testing.assert_frame_equal(
+        macstate.survival(scores, time="to_death,to_follow_up", **options)["survival"], expected
+    )
+    with pytest.raises(InputError, match="without an event have no time"):
+        macstate.survival(scores, time="to_death", **options)
+
+
+def test_row_numbers_do_not_join_scores_to_patients(tmp_path):
+    score, time, status = cohort(np.random.default_rng(0), hazard=lambda score: score)
+    table = pd.DataFrame({"id": [f"p{at}" for at in range(120)], "polarity": score, "time": time, "status": status})
+    table[["id", "polarity"]].to_csv(tmp_path / "scores.csv")
+    table.drop(columns="polarity").sort_values("time", ignore_index=True).to_csv(tmp_path / "sheet.csv")
+    for scores in (tmp_path / "scores.csv", table[["id", "polarity"]]):
+        found = macstate.survival(scores, samples=tmp_path / "sheet.csv", time="time", event="status", permutations=9)
+        pd.testing.assert_frame_equal(found["survival"], run(score, time, status)["survival"])
 
 
 def test_smart_s_noise_margins_travel_with_its_scores(data, tmp_path):
@@ -97,6 +155,7 @@ def test_an_effect_that_fades_fails_the_check_and_a_horizon_censors():
     assert "Proportional hazards" in [check.name for check in run(score, time, time < 2).checks]
     fit = run(score, time, time < 2, horizon=0.3)["survival"].iloc[0]
     assert fit["events"] == (time < 0.3).sum() and fit["p_proportional_hazards"] > 0.05
+    assert run(score, np.ceil(time), time < 2, horizon=1).headline["events"] == (time <= 1).sum()
 
 
 @pytest.mark.parametrize(
@@ -105,6 +164,8 @@ def test_an_effect_that_fades_fails_the_check_and_a_horizon_censors():
         ("status", "alive", "Dead"),
         ("status", "FALSE", "TRUE"),
         ("os", "0:LIVING", "1:DECEASED"),
+        ("dss", "0:ALIVE OR DEAD TUMOR FREE", "1:DEAD WITH TUMOR"),
+        ("status", "1:Alive", "0:Dead"),
         ("status=2", 1, 2),
         ("censored=0", 1, 0),
     ],
@@ -116,7 +177,8 @@ def test_status_spellings(event, lived, died):
 
 
 @pytest.mark.parametrize(
-    ("event", "lived", "died"), [("status", 1, 2), ("censored", 1, 0), ("alive", "TRUE", "FALSE"), ("status", "a", "b")]
+    ("event", "lived", "died"),
+    [("status", 1, 2), ("CNSR", 1, 0), ("disease_free", "yes", "no"), ("alive", "TRUE", "FALSE"), ("status", "a", "b")],
 )
 def test_a_status_that_reads_both_ways_is_refused(event, lived, died):
     score, time, status = cohort(np.random.default_rng(0))

@@ -1,12 +1,9 @@
-"""Survival kernels: Kaplan-Meier, the log-rank test, a corrected search for the best cut, and Cox regression."""
+"""Survival kernels: Kaplan-Meier, the log-rank test, and a corrected search for the best cut."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-
-from macstate.core.errors import optional
 
 LEAST_SIDE = 0.1
 
@@ -73,26 +70,3 @@ def search_cuts(score: np.ndarray, time: np.ndarray, event: np.ndarray, rounds: 
     best = np.sort([statistics(rng.permutation(terms)).max(initial=0) for _ in range(rounds)])
     as_good = rounds - np.searchsorted(best, observed * (1 - 1e-12))
     return CutSearch(ordered[below], observed, 2 * special.ndtr(-observed / spread), (1 + as_good) / (1 + rounds))
-
-
-def cox(time: np.ndarray, event: np.ndarray, terms: np.ndarray, strata: np.ndarray) -> tuple[float, float, float]:
-    """The first term's log hazard ratio and its standard error, and the p of its proportional hazards.
-
-    Ties follow Efron. The check is Grambsch and Therneau's: scaled Schoenfeld residuals against the rank of
-    time. All are NaN if the fit does not converge.
-    """
-    regression = optional("statsmodels.duration.hazard_regression", "survival")
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        try:
-            fitted = regression.PHReg(time, terms, event.astype(int), strata=strata, ties="efron").fit()
-            covariance, schoenfeld = fitted.cov_params(), fitted.schoenfeld_residuals[event]
-        except np.linalg.LinAlgError:
-            return np.nan, np.nan, np.nan
-    if not abs(fitted.params[0]) < 10 or not covariance[0, 0] > 0:
-        return np.nan, np.nan, np.nan
-    ordered = np.sort(time[event])
-    rank = (np.searchsorted(ordered, time[event]) + np.searchsorted(ordered, time[event], "right")) / 2
-    rank -= rank.mean()
-    trend = event.sum() * (rank @ np.nan_to_num(schoenfeld) @ covariance[0]) ** 2
-    chi_square = trend / (covariance[0, 0] * (rank @ rank)) if rank.any() else np.nan
-    return float(fitted.params[0]), float(np.sqrt(covariance[0, 0])), float(special.chdtrc(1, chi_square))

@@ -50,6 +50,11 @@ def assert_the_one_track(tracks):
             "a,b,c,d\n1,0,1.5,2\n1,1,2.5,2\n1,2,4,3\n",
             UNITS | {"columns": {"cell": "a", "frame": "B", "x": "c", "y": "d"}},
         ),
+        ("cell,track_id,frame,x,y\n7,1,0,1.5,2\n2,1,1,2.5,2\n7,1,2,4,3\n9,-1,2,5,5\n", UNITS),
+        ("cell,t,slice,x,y,x_min\n1,0,1,1.5,2,0\n1,1,1,2.5,2,0\n1,2,1,4,3,0\n", UNITS),
+        ("cell,frame,x,y,pixel_um,frame_minutes\n1,0,1.5,2,2,5\n1,1,2.5,2,2,5\n1,2,4,3,2,5\n", {}),
+        (PLAIN.replace("x,y", "Centroid_1,Centroid_2"), UNITS),
+        (PLAIN.replace("x,y", "centroid-1,centroid-0"), UNITS),
         (SPOTS, {}),
         (PARTICLES, {"name": "a.xml"}),
     ],
@@ -73,6 +78,20 @@ def test_untracked_spots_and_gaps_are_counted(read):
     assert_the_one_track(tracks)
     assert tracks.measures["area"].tolist() == [10, 20, 30]
     assert ["no track" in tracks.checks[0].message, "gaps" in tracks.checks[1].message] == [True, True]
+
+
+@pytest.mark.parametrize(("start", "points"), [(300, 3), (1, 4)])
+def test_zeros_are_gaps_unless_the_track_starts_at_the_origin(read, start, points):
+    rows = "".join(f"1,{at + 1},{start + at},0\n" for at in range(3))
+    assert read(f"cell,frame,x,y\n1,0,0,0\n{rows}", **UNITS).paths.lengths.tolist() == [points]
+
+
+def test_cells_numbered_anew_in_each_condition_and_replicate_are_in_movies_of_those_names(read):
+    keys = [(condition, replicate) for condition in ("rest", "LPS") for replicate in (1, 2)]
+    rows = [f"{a},{b},WT,1,{frame},{at + frame},1" for at, (a, b) in enumerate(keys) for frame in range(3)]
+    tracks = read("\n".join(["condition,replicate,genotype,cell,frame,x,y", *rows, ""]), group="condition", **UNITS)
+    assert list(tracks.movies.index) == ["LPS_1", "LPS_2", "rest_1", "rest_2"]
+    assert list(tracks.design.labels("condition")) == ["LPS", "LPS", "rest", "rest"]
 
 
 def test_a_spots_table_is_not_followed_through_a_split(read):

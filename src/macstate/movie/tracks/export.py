@@ -23,6 +23,7 @@ MINUTES = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1 / 60),
     **dict.fromkeys(["min", "mins", "minute", "minutes"], 1.0),
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 60.0),
+    **dict.fromkeys(["day", "days"], 1440.0),
     **dict.fromkeys(["ms", "msec"], 1 / 60_000),
 }
 
@@ -43,13 +44,15 @@ class Export:
     """Outlines x points x 2, in the units of x."""
     outlined: pd.DataFrame | None = None
     """The `cell` of each outline, and its `movie` if `points` has one."""
+    drift_known: bool = False
+    """Whether the tracker has already looked for the stage's drift."""
     checks: list[Check] = field(default_factory=list)
 
-    def keep(self, rows: np.ndarray, source: object, reason: str) -> None:
-        """Drop the other rows, and say so."""
+    def keep(self, rows: np.ndarray, source: object, reason: str, *, usual: bool = False) -> None:
+        """Drop the other rows, and say so. A `usual` loss is a warning only if it takes most of them."""
         if not rows.all():
             message = f"{source}: {(~rows).sum():,} of {len(rows):,} points are left out: {reason}."
-            self.checks.append(Check("Points", "warn", message))
+            self.checks.append(Check("Points", "pass" if usual and rows.mean() > 0.5 else "warn", message))
             self.points = self.points[rows]
 
 

@@ -13,14 +13,15 @@ _NUMBER = r"(id|ids|no|nr|n|num|number|index)"
 # For each role, patterns over a heading's letters and digits, the surest first.
 ROLES = {
     "movie": [r"(movie|video)(id|name)?"],
+    # Beside a column of tracks, "cell" is a kind of cell, or its number in one frame.
     "cell": [
-        r"cell",
         rf"(track|trajectory|tracklet){_NUMBER}?|tid",
         r"trackobjectslabel\d*",
+        r"cell",
         rf"(cell|particle){_NUMBER}?",
         r"label|id",
     ],
-    "frame": [rf"frames?{_NUMBER}?", rf"(slice|timepoint){_NUMBER}?|timeindex", r"imagenumber"],
+    "frame": [rf"frames?{_NUMBER}?", rf"timepoint{_NUMBER}?|timeindex", r"imagenumber"],
     "time": [r"minutes|seconds|hours", r"(position)?t|(elapsed|relative)?time|timestamp|elapsed|datetime"],
     "x": [_AXIS.format("x"), r"xm"],
     "y": [_AXIS.format("y"), r"ym"],
@@ -47,6 +48,12 @@ ROLES = {
 CHOOSABLE = ["movie", "cell", "frame", "time", "x", "y", "z", "area", "eccentricity", "solidity", "compactness"]
 # Without a column of movies, these together name one.
 _PLACE = r"(metadata)?(plate|well|site|position|field|fov|series|scene|file|filename)(id|name)?|originalimagename"
+_EXPERIMENT = (
+    rf"(metadata)?(condition|treatment|stimulus|group|genotype|state|donor|mouse|experiment|exp|date|replicate|rep|dish|"
+    rf"sample|image|stack)(name|{_NUMBER})?"
+)
+# By their numbers, the columns of x and y: scikit-image's rows and columns, MATLAB's, and ilastik's.
+_NUMBERED = [("centroid1", "centroid0"), ("centroid1", "centroid2"), ("objectcenter0", "objectcenter1")]
 _UNITS = PIXELS | MICRONS.keys() | MINUTES.keys()
 
 
@@ -66,6 +73,13 @@ def split_unit(heading: str) -> tuple[str, str]:
     return "".join(words[: -2 if words[-2:-1] == ["in"] else -1] or words), words[-1].removesuffix("2")
 
 
+def experiments(names: Sequence[str]) -> list[Heading]:
+    """The columns that may tell movies apart."""
+    return [
+        Heading(at, "") for at, name in enumerate(names) if re.fullmatch(f"{_EXPERIMENT}|{_PLACE}", split_unit(name)[0])
+    ]
+
+
 def roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[Heading]]:
     """The columns that could play each role, the likeliest first. `chosen` names columns outright."""
     parts = [split_unit(name) for name in names]
@@ -75,8 +89,15 @@ def roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[Hea
 
     found = {role: [heading for own in patterns for heading in matching(own)] for role, patterns in ROLES.items()}
     found["movie"] = found["movie"][:1] or matching(_PLACE) or matching("groupnumber")
-    found["time"] += [heading for heading in found["frame"] if heading.unit in MINUTES]
-    found["frame"] = [heading for heading in found["frame"] if heading.unit not in MINUTES]
+    # frame_minutes is the interval, where "Frame (min)" is a time, and x_min is the edge of a box.
+    found["time"] += [own for own in found["frame"] if own.unit in MINUTES and "_" not in names[own.column]]
+    for role in ("frame", "x", "y", "z", "area"):
+        found[role] = [heading for heading in found[role] if heading.unit not in MINUTES]
+    if not found["frame"] and not found["time"]:  # Beside either, a slice is a depth.
+        found["frame"] = matching(rf"slice{_NUMBER}?")
+    for x, y in _NUMBERED:
+        if not found["x"] and matching(x) and matching(y) and len(matching(rf"{x[:-1]}\d")) == 2:
+            found["x"], found["y"] = matching(x), matching(y)
     named = {}
     for role, wanted in chosen.items():
         several = wanted.split("+") if role == "movie" and wanted not in names else [wanted]

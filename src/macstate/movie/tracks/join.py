@@ -115,10 +115,13 @@ def _sorted(source: str, export: Export, name: str) -> Sorted:
     cells = pd.DataFrame({"movie": names[movie[first]], "cell": ids[cell[first]], "parent": parent})
     theirs = points[[]] if export.columns is None else export.columns.iloc[points.index]
     steady = [column for column, own in theirs.items() if not np.diff(own.cat.codes.to_numpy()[order])[same].any()]
+    theirs = theirs[steady].iloc[first].astype(object)
+    if "file" not in theirs:  # First, so that a sheet is matched by it before any column of small numbers.
+        theirs.insert(0, "file", Path(source).name)
     return Sorted(
         pd.DataFrame({"source": source, "format": export.kind, "in_pixels": export.in_pixels}, names),
         cells.assign(first_frame=frame[first]),
-        theirs[steady].iloc[first].astype(object).assign(**({} if "file" in steady else {"file": Path(source).name})),
+        theirs,
         points[points.columns.intersection(_POINT_COLUMNS)].iloc[order],
         np.r_[0, np.cumsum(~same)],
         *_outlines(export, cells),

@@ -13,10 +13,10 @@ from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
 from macstate.movie.motion.features import Paths
+from macstate.movie.tracks.columns import open_columns
 from macstate.movie.tracks.export import SHAPES, plain
 from macstate.movie.tracks.join import join
 from macstate.movie.tracks.sources import read_exports
-from macstate.movie.tracks.table import open_columns, shapes
 
 _SHEET = {
     "pixel_um": r"pixel(size)?[uμ]m|([uμ]m|microns?)(per)?(px|pixel)",
@@ -90,7 +90,7 @@ def read_shapes(table: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
     if keys.duplicated().any():
         raise InputError(f"{columns.source} must have one row for each cell. Shapes in each frame go with the tracks.")
     wanted = pd.MultiIndex.from_frame(cells[list(keys)].astype(str))
-    values = pd.DataFrame(shapes(columns), pd.MultiIndex.from_frame(keys)).reindex(wanted, columns=SHAPES)
+    values = pd.DataFrame(columns.shapes(), pd.MultiIndex.from_frame(keys)).reindex(wanted, columns=SHAPES)
     if values.isna().all(axis=None):
         raise InputError(f"{columns.source} names none of the tracked cells, such as {listing(wanted[:2])}.")
     return values.reset_index(drop=True)

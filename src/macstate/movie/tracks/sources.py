@@ -12,8 +12,9 @@ from macstate.core.errors import InputError, WrongKind, listing
 from macstate.core.grid import WORKBOOK_SUFFIXES
 from macstate.core.result import Check, Result
 from macstate.movie.tracks import baxter, ctc
+from macstate.movie.tracks.columns import open_columns
 from macstate.movie.tracks.export import Export
-from macstate.movie.tracks.table import open_columns, read_table
+from macstate.movie.tracks.table import read_table
 from macstate.movie.tracks.trackmate import read_trackmate
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xml", ".gz", *WORKBOOK_SUFFIXES}

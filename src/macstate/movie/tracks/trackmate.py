@@ -129,5 +129,5 @@ def _session(contents: _Contents, path: Path) -> Export:
         contours = (np.array(contents.contours[row].split(), float).reshape(-1, 2) for row in rows)
         result.outlines = np.array([resample(contour) for contour in contours]) / scale
         result.outlined = points.loc[rows, ["cell"]]
-    result.keep(tracked, path, "they are in no track that passed TrackMate's filters")
+    result.keep(tracked, path, "they are in no track that passed TrackMate's filters", usual=True)
     return result

@@ -59,7 +59,7 @@ def losses(judge, without):
     found = []
     for settings in GRID:
         model = replace(fitted(settings.effect_prior), rest_prior=settings.rest_prior, least_sd=settings.least_sd)
-        probabilities = Scorer(model, judge.panel).read(judge.ranked)["probabilities"]
+        probabilities = Scorer(model, judge.panel).read(judge.ranked).probabilities
         missed = 1 - (probabilities * judge.right).sum(axis=1)
         found.append((missed**2 + (probabilities**2 * ~judge.right).sum(axis=1)).mean())
     return np.array(found)

@@ -6,6 +6,9 @@ from scipy import sparse
 from macstate.core.compiled import kernel
 
 OUTSIDE, RANKED = -2, -1
+# Most of a cell's values are equal, and one counter for them would make each entry wait for the last.
+_TALLIES = 4
+_SPOT = 0xFFFFFFFF  # A spot in the hash table is packed into the lower half of a number.
 
 
 def int32_parts(values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,7 +93,7 @@ def map_ranks(
     The floor is the feature of an undetected gene, and has been subtracted so that the rows stay sparse.
     """
     rows, ranked, bulk = len(indptr) - 1, cumulative.shape[1] - 1, len(cumulative) - 1
-    bits = data.view(np.int32)
+    bits = data.view(np.int32)  # Positive floats sort as their bits do.
     room = min(rows * (slot.max() + 1), len(data))
     out_indptr, out_indices = np.zeros(rows + 1, np.int32), np.empty(room, np.int32)
     out_data, out_thinned = np.empty(room, np.float32), np.empty(room, np.float32)
@@ -98,130 +101,152 @@ def map_ranks(
 
     # A cell has few distinct values, so they are counted in a hash table and only those are sorted.
     size = 256
-    while size < 4 * ranked:
-        size *= 2
-    keys, counts = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    for row in range(rows):
+        while size < 2 * (indptr[row + 1] - indptr[row]):
+            size *= 2
+    keys, tallies, counts = np.zeros(size, np.int32), np.zeros(size * _TALLIES, np.int32), np.zeros(size, np.int32)
     quantile, lowered = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    distinct = np.empty(ranked, np.int64)
-    row_keys, marker_entries = np.empty(len(slot) + 1, np.int32), np.empty(len(slot) + 1, np.uint32)
+    distinct, spare, markers = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
     written = 0
     for row in range(rows):
-        if indptr[row + 1] - indptr[row] > len(slot):
-            raise ValueError("a row of the sparse matrix names the same gene twice")
-        positive, found = _split_row(indices, bits, indptr[row], indptr[row + 1], slot, row_keys, marker_entries)
+        seen, found = _tally(indices, bits, indptr[row], indptr[row + 1], slot, keys, tallies, distinct, markers)
+        values, positive = _collect(keys, tallies, distinct, seen, counts)
         if positive > ranked or written + found > room:
             raise ValueError("a row of the sparse matrix names the same gene twice")
-        values = _count_values(row_keys, positive, keys, counts, distinct)
-        _sort(distinct, values)  # Positive floats sort as their bits do.
+        _sort(distinct, values, spare)
 
         below = ranked - positive
         undetected, lowest = below, 0
         if not below and values:
-            undetected, lowest = counts[distinct[0] & 0xFFFFFFFF], distinct[0] >> 32
+            undetected, lowest = counts[distinct[0] & _SPOT], distinct[0] >> 32
         anchors = 0
         if 0 < least_bulk_anchors <= positive:
             for entry in range(indptr[row], indptr[row + 1]):
                 anchors += is_anchor[indices[entry]] & (bits[entry] > lowest)
         detections[row] = ranked - undetected
         table = bulk if anchors >= least_bulk_anchors else table_by_detected[detections[row]]
-        sums = cumulative[table]
-        tables[row], floors[row] = table, sums[undetected] / undetected if table == bulk else 0.0
+        tables[row], floors[row] = table, cumulative[table, undetected] / undetected if table == bulk else 0.0
         for at in range(values):
-            spot = distinct[at] & 0xFFFFFFFF
+            spot = distinct[at] & _SPOT
             above = below + counts[spot]
-            level = (sums[above] - sums[below]) / counts[spot] - floors[row] if above > undetected else 0.0
+            mean = (cumulative[table, above] - cumulative[table, below]) / counts[spot]
+            level = mean - floors[row] if above > undetected else 0.0
             step = min(int(level * 64 + 0.5), thinned.shape[1] - 1)
             quantile[spot], lowered[spot] = level, thinned[table, step] if thinned[table, -1] else level
             below = above
 
         for at in range(found):
-            entry, out = marker_entries[at], np.uint64(written + at)
-            spot = _find(keys, bits[entry])
-            out_indices[out], out_data[out], out_thinned[out] = (
-                slot[np.uint32(indices[entry])],
-                quantile[spot],
-                lowered[spot],
-            )
+            marker, out = markers[np.uint64(at)], np.uint64(written + at)
+            own = np.uint64(marker & _SPOT)
+            out_indices[out], out_data[out], out_thinned[out] = marker >> 32, quantile[own], lowered[own]
         written += found
         out_indptr[row + 1] = written
-        for at in range(values):
-            keys[distinct[at] & 0xFFFFFFFF] = counts[distinct[at] & 0xFFFFFFFF] = 0
-    return (
-        out_data[:written],
-        out_thinned[:written],
-        out_indices[:written],
-        out_indptr,
-        tables,
-        detections,
-        floors,
-    )
+    return out_data[:written], out_thinned[:written], out_indices[:written], out_indptr, tables, detections, floors
 
 
 @kernel
-def _split_row(
+def _tally(
     indices: np.ndarray,
     bits: np.ndarray,
     start: int,
     stop: int,
     slot: np.ndarray,
     keys: np.ndarray,
+    tallies: np.ndarray,
+    spots: np.ndarray,
     markers: np.ndarray,
 ) -> tuple[int, int]:
-    """List the positive ranked values, and the markers' entries. A branch here would often be mispredicted."""
-    positive = found = 0
+    """Count a row's positive values in the hash table. List the `spots` that they take, and the `markers` among them.
+
+    Unsigned indices spare Numba's test for negative ones, and a branch on the gene would often be mispredicted.
+    """
+    mask, seen, found = np.uint64(len(keys) - 1), 0, 0
     for entry in range(np.uint64(start), np.uint64(stop)):
-        role, key = slot[np.uint32(indices[entry])], bits[entry]
-        keys[np.uint64(positive)], markers[np.uint64(found)] = key, entry
-        if key > 0:
-            positive += role != OUTSIDE
-            found += role >= 0
-    return positive, found
-
-
-@kernel(inline="always")
-def _find(keys: np.ndarray, key: int) -> np.uint64:
-    """Where a key is in the hash table, or where it goes."""
-    mask = np.uint64(len(keys) - 1)
-    spot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & mask
-    while keys[spot] != key and keys[spot] != 0:
-        spot = (spot + np.uint64(1)) & mask
-    return spot
-
-
-@kernel
-def _count_values(row: np.ndarray, length: int, keys: np.ndarray, counts: np.ndarray, distinct: np.ndarray) -> int:
-    """Fill the hash table, and list each distinct value beside its spot. `row` is overwritten."""
-    # Two thirds of a cell's values are its smallest one, and are counted without the table.
-    least = np.int32(0x7FFFFFFF)
-    for at in range(length):
-        least = min(least, row[at])
-    rest = 0
-    for at in range(length):
-        key = row[at]
-        row[np.uint64(rest)] = key
-        rest += key != least
-    row[rest], values = least, 0
-    for at in range(rest + (length > 0)):
-        spot = _find(keys, row[at])
-        if keys[spot] == 0:
-            keys[spot], distinct[values] = row[at], np.int64(row[at]) << 32 | np.int64(spot)
-            values += 1
-        counts[spot] += 1 if at < rest else length - rest
-    return values
+        key, role = bits[entry], slot[np.uint32(indices[entry])]
+        if key <= 0:
+            continue
+        spot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & mask
+        while keys[spot] != key:
+            if keys[spot]:
+                spot = (spot + np.uint64(1)) & mask
+            else:
+                keys[spot], spots[seen] = key, spot
+                seen += 1
+        tallies[spot * np.uint64(_TALLIES) + entry % np.uint64(_TALLIES)] += role != OUTSIDE
+        markers[np.uint64(found)] = np.int64(role) << 32 | np.int64(spot)
+        found += role >= 0
+    return seen, found
 
 
 @kernel
-def _sort(values: np.ndarray, count: int) -> None:
-    """Shell sort: quick on a cell's few values, and it compiles in a fraction of NumPy's sort's time."""
-    gap = count
-    while gap > 1:
-        gap = max(1, gap * 4 // 11)
-        for at in range(gap, count):
+def _collect(
+    keys: np.ndarray, tallies: np.ndarray, spots: np.ndarray, seen: int, counts: np.ndarray
+) -> tuple[int, int]:
+    """Empty the hash table into `counts`, and put each ranked value beside its spot. Count those, and their genes."""
+    values = genes = 0
+    for at in range(seen):
+        spot, count = spots[at], 0
+        for tally in range(spot * _TALLIES, (spot + 1) * _TALLIES):
+            count += tallies[tally]
+            tallies[tally] = 0
+        spots[values], counts[spot], keys[spot] = np.int64(keys[spot]) << 32 | spot, count, 0
+        values += count > 0
+        genes += count
+    return values, genes
+
+
+@kernel
+def _sort(values: np.ndarray, count: int, spare: np.ndarray) -> None:
+    """Sort the first `count` by their upper halves: a cell's few by insertion, and more by radix."""
+    if count < 64:
+        for at in range(1, count):
             value = values[at]
-            while at >= gap and values[at - gap] > value:
-                values[at] = values[at - gap]
-                at -= gap
+            while at and values[at - 1] > value:
+                values[at] = values[at - 1]
+                at -= 1
             values[at] = value
+        return
+    for shift in range(32, 64, 8):
+        starts = np.zeros(257, np.uint32)
+        for at in range(count):
+            starts[np.uint64((values[at] >> shift & 255) + 1)] += 1
+        for digit in range(256):
+            starts[digit + 1] += starts[digit]
+        for at in range(count):
+            byte = np.uint64(values[at] >> shift & 255)
+            spare[starts[byte]] = values[at]
+            starts[byte] += 1
+        values, spare = spare, values
+
+
+@kernel
+def multiply_rows(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Some rows of a sparse matrix times dense weights. SciPy would copy the rows first."""
+    product = np.zeros((len(rows), weights.shape[1]))
+    for at in range(len(rows)):
+        entry, stop = indptr[rows[at]], indptr[rows[at] + 1]
+        while entry + 4 <= stop:  # Four at a time, since each pass over the sums costs more than its products.
+            a, b, c, d = indices[entry], indices[entry + 1], indices[entry + 2], indices[entry + 3]
+            w, x, y, z = data[entry], data[entry + 1], data[entry + 2], data[entry + 3]
+            for to in range(weights.shape[1]):
+                product[at, to] += w * weights[a, to] + x * weights[b, to] + y * weights[c, to] + z * weights[d, to]
+            entry += 4
+        for last in range(entry, stop):
+            for to in range(weights.shape[1]):
+                product[at, to] += data[last] * weights[indices[last], to]
+    return product
+
+
+@kernel
+def add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
+    """Add each sparse row to its group's row of `sums`. Group -1 is left out."""
+    for row in range(len(groups)):
+        if groups[row] >= 0:
+            own = sums[groups[row]]
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                own[np.uint32(indices[entry])] += data[entry]
 
 
 @kernel

@@ -29,7 +29,7 @@ from macstate.expression.methods.gene_sets import GeneLists, GeneSets
 from macstate.expression.methods.macidr import Macidr
 from macstate.expression.methods.macspectrum import MacSpectrum, OriginalMacSpectrum
 from macstate.expression.methods.smart import ComparisonSignatures, Smart
-from macstate.expression.methods.state import State, TooFewGenes
+from macstate.expression.methods.state import State, TooFewGenes, coverage_checks
 from macstate.expression.responses import responses
 from macstate.expression.runner import Run
 from macstate.expression.state.calls import NOT_MACROPHAGE
@@ -215,9 +215,8 @@ def profile(
     coverage = {method.title: method.coverage for method in run.methods}
     if own:
         tables["contributions"] = own.contribution_table(run.contributions, scores)
-        poorest = min(run.panels, key=lambda panel: (len(own.scorer(panel).present), panel.key))
-        checks += own.checks(poorest)
-        coverage = {"state": own.coverage(poorest)} | coverage
+        coverage = {"state": own.coverage(run.panels)} | coverage
+        checks += coverage_checks(coverage["state"])
     if state and pools is not None:
         tables["pooled"] = _pooled(state, run, pools)
     checks += [method.check() for method in run.methods] + findings.checks(scores, dataset, run.methods)

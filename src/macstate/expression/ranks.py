@@ -1,14 +1,13 @@
 """Features from ranks within a sample, so that counts, TPM and logs of either give the same answer."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from macstate.expression import genes
 from macstate.expression.block import Panel
-from macstate.expression.kernels import OUTSIDE, RANKED, int32_parts, map_ranks
+from macstate.expression.kernels import OUTSIDE, RANKED, add_rows, int32_parts, map_ranks, multiply_rows
 from macstate.expression.state.depth import BULK, COMMON, POOLED, quantile_tables, thinning_table
 
 _ANCHOR_LEVEL = 5.0
@@ -24,15 +23,19 @@ class Features:
     depth: np.ndarray
     """Each sample's place in DEPTHS, or BULK."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Features":
-        if len(rows) == len(self.depth):
-            return self
-        return Features(self.excess[rows], self.floor[rows], self.depth[rows])
+    def times(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These samples' features times weights, markers x anything."""
+        product = multiply_rows(*int32_parts(self.excess), rows, np.ascontiguousarray(weights, float))
+        return product + np.outer(self.floor[rows], weights.sum(axis=0)) if self.floor.any() else product
 
-    def __matmul__(self, weights: Any) -> np.ndarray:
-        product = self.excess @ weights
-        product = product.toarray() if sparse.issparse(product) else product
-        return product + np.outer(self.floor, weights.sum(axis=0)) if self.floor.any() else product
+    def __matmul__(self, weights: np.ndarray) -> np.ndarray:
+        return self.times(weights, np.arange(len(self.depth)))
+
+    def sums(self, groups: np.ndarray, count: int) -> np.ndarray:
+        """Groups x markers. Group -1 is left out."""
+        sums = np.zeros((count, self.excess.shape[1]))
+        add_rows(*int32_parts(self.excess), groups.astype(np.intp), sums)
+        return sums + np.bincount(groups + 1, self.floor, count + 1)[1:, None]
 
     def dense(self) -> np.ndarray:
         return self.excess.toarray() + self.floor[:, None]

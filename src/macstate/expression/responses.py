@@ -56,7 +56,7 @@ def responses(
         for (depth, stratum), at in keys.groupby(["depth", "stratum"]).indices.items():
             if stratum >= 0:
                 mixture = prototypes(panel, int(depth), int(stratum))
-                probabilities = mixture.by_state(mixture.posterior(coordinates[rows[at]]))
+                probabilities = mixture.judge(coordinates[rows[at]])[0]
                 # An induced gene's level depends little on its baseline, so the sample alone still says
                 # which state of the class it is.
                 alone = np.column_stack([columns[f"p_{name}"][rows[at]] for name in state.model.labels])

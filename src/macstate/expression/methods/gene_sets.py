@@ -84,7 +84,7 @@ class GeneSets(Method):
     def score(self, block: Block) -> Columns:
         ranks, members, sizes = self._prepared(block.panel)
         features = ranks(block.values).levelled
-        scores = features @ members.T
+        scores = (features.excess @ members.T).toarray() + features.floor[:, None]
         usual = genes.abundance(self.species)[self._genes[ranks.present]]
         for depth, rows in features.by_depth():
             scores[rows] -= members @ moments(usual, np.ones(len(usual)), depth)[0]

@@ -1,17 +1,17 @@
 """macIDR: the published multinomial model, or the user's own, on ranks mapped to the scale that it was trained on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from macstate.core.errors import InputError
 from macstate.core.memo import Memo
 from macstate.core.modelfile import ModelFile
-from macstate.core.result import Check
 from macstate.expression.block import Block, Panel
 from macstate.expression.methods import Columns, Method
-from macstate.expression.methods.trained import Trained, own_genes, usual_gap
+from macstate.expression.methods.trained import Trained, own_genes
 from macstate.expression.ranks import Features, RankMap
 from macstate.resources import RESOURCES
 
@@ -156,24 +156,15 @@ class TrainedMacidr(Trained, Macidr):
     def __init__(self, species: str, model: ModelFile) -> None:
         Method.__init__(self, species)
         self.model, arrays, settings = model, dict(model.arrays), model.settings
+        if self.source != species:
+            raise InputError(
+                f"This macIDR model was trained on {self.source} samples, and the input is {species}. Its few genes do "
+                f"not carry across species: train on {species} samples, or use a signature from `meta-analysis`."
+            )
         self.categories = {"macidr_state": settings["states"]}
         self._least_ranked = min(_LEAST_RANKED, settings["ranked"] // 2)
-        table = pd.DataFrame(arrays.pop("coefficients"), [INTERCEPT, *settings["genes"]], settings["states"], copy=True)
-        background, gap = Background(**arrays), usual_gap(np.array(settings["genes"]), self.source, species)
-        table.iloc[0] -= gap @ table.to_numpy()[1:]
-        self._use(table, replace(background, mean=background.mean + gap), self.source)
-
-    def score(self, block: Block) -> Columns:
-        columns = super().score(block)
-        if self.source != self.species:  # They are as high in the other species, where far fewer calls are right.
-            columns.pop("macidr_probability", None)
-        return columns
-
-    def check(self) -> Check:
-        check = super().check()
-        if self.source == self.species or self.left_empty:
-            return check
-        return replace(check, message=f"{check.message} Take its calls as hints; their probabilities are left empty.")
+        table = pd.DataFrame(arrays.pop("coefficients"), [INTERCEPT, *settings["genes"]], settings["states"])
+        self._use(table, Background(**arrays), species)
 
     def describe(self) -> str:
         return (

@@ -1,7 +1,9 @@
 """Our own call. It also tells the other methods which samples are macrophages."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,8 @@ from macstate.expression.state.scorer import Scorer
 LEAST_MARKERS, LEAST_GENES = 20, 400
 LEAST_DETECTED, LEAST_DETECTED_SHARE = 25, 0.9
 _DECIMALS = 4
+_MARGIN_IN_SD = 1.645
+_THIN_SHARE = 0.2
 
 
 class TooFewGenes(InputError):
@@ -70,27 +74,28 @@ class State:
         scorer, model = self.scorer(block.panel), self.model
         ranked = scorer.ranks(block.values)
         readings = scorer.read(ranked)
-        readings["is_tissue"] &= not sorted_cells
+        if sorted_cells:
+            readings = replace(readings, identity=replace(readings.identity, is_tissue=np.zeros(len(block.rows), bool)))
         empty = (ranked.detected < LEAST_DETECTED) | bool(self.shortfall(block.panel))
         shallow = empty | (ranked.detected < LEAST_DETECTED_SHARE * scorer.ranks.expected_detected[0])
         call, flags = calls.decide(model, readings, shallow)
         unscored = empty | (call == self.names.index(calls.NOT_MACROPHAGE))
 
-        activities = readings["activities"]
+        activities = readings.activities
         polarity = activities @ [POLARITY.get(name, 0) for name in model.stimuli]
-        scores = np.column_stack([polarity, readings["probabilities"], activities, readings["margins"]])
+        scores = np.column_stack([polarity, readings.probabilities, activities, _MARGIN_IN_SD * readings.sd])
         scores[unscored] = np.nan
-        scores = np.column_stack([scores, np.where(empty, np.nan, readings["content"])])
+        scores = np.column_stack([scores, np.where(empty, np.nan, readings.identity.content)])
         columns = {"state": call} | dict(
             zip(self.score_names, scores.round(_DECIMALS).astype(np.float32).T + 0, strict=True)
         )
         columns |= {
-            "baseline": np.where(unscored, -1, readings["origin"]).astype(np.int16),
+            "baseline": np.where(unscored, -1, readings.origin).astype(np.int16),
             "genes_detected": ranked.detected,
             "flags": flags,
         }
         contributions = scorer.contributions(ranked.levelled, np.where(unscored, -1, call), len(self.names))
-        return Calls(columns, contributions, readings["coordinates"].astype(np.float32), ranked.features.depth)
+        return Calls(columns, contributions, readings.coordinates.astype(np.float32), ranked.features.depth)
 
     @property
     def score_names(self) -> list[str]:
@@ -112,45 +117,34 @@ class State:
     def contribution_table(self, sums: np.ndarray, scores: pd.DataFrame) -> pd.DataFrame:
         """For each call, its markers' mean contributions: down a column, they add up to the mean activity."""
         counts = scores.loc[scores["polarity"].notna(), "state"].value_counts()
-        frames = [
-            pd.DataFrame(sums[at] / counts[name], columns=[f"activity_{name}" for name in self.model.stimuli])
-            .round(6)
-            .assign(state=name, gene=self.model.markers)[sums[at].any(axis=1)]
-            for at, name in enumerate(self.names)
-            if counts[name]
-        ]
-        return (
-            pd.concat(frames or [pd.DataFrame(columns=["state", "gene"])])
-            .set_index("state")
-            .pipe(lambda table: table[["gene", *table.columns.drop("gene")]])
-        )
+        counts = counts.reindex(self.names).to_numpy()
+        call, marker = np.nonzero(sums.any(axis=2) & (counts > 0)[:, None])
+        means = (sums[call, marker] / counts[call, None]).round(6)
+        columns = {f"activity_{name}": own for name, own in zip(self.model.stimuli, means.T, strict=True)}
+        index = pd.Index(np.array(self.names)[call], name="state")
+        return pd.DataFrame({"gene": np.array(self.model.markers)[marker], **columns}, index)
 
-    def coverage(self, panel: Panel) -> dict[str, object]:
-        model, measured = self.model, np.isin(np.arange(len(self.model.markers)), self.scorer(panel).present)
+    def coverage(self, panels: Iterable[Panel]) -> dict[str, Any]:
+        """The markers found in the poorest of the panels, and their share of the evidence for each stimulus."""
+        scorer = self.scorer(min(panels, key=lambda panel: (len(self.scorer(panel).present), panel.key)))
+        model, measured = self.model, np.isin(np.arange(len(self.model.markers)), scorer.present)
         weights = {name: (states @ model.effects) ** 2 for name, states in model.stimuli.items()}
         return {
             "genes": int((measured & self._responsive).sum()),
             "of": int(self._responsive.sum()),
-            "weight": {
-                name: round(float(weight[measured].sum() / weight.sum()), 3) for name, weight in weights.items()
-            },
+            "weight": {name: round(float(own[measured].sum() / own.sum()), 3) for name, own in weights.items()},
             "missing": np.array(model.markers)[~measured & self._responsive].tolist(),
+            "cell_type_checked": scorer.lineages.can_tell,
         }
 
-    def checks(self, panel: Panel) -> list[Check]:
-        found = self.coverage(panel)
-        thin = [name for name, share in found["weight"].items() if share < 0.2]  # type: ignore[attr-defined]
-        message = f"The state model found {found['genes']} of its {found['of']} markers."
-        message += (
-            f" Under a fifth of the evidence is there for {listing(thin)}, so such a response may be missed."
-            if thin
-            else ""
-        )
-        checks = [Check("Marker genes", "warn" if thin else "pass", message)]
-        if not self.scorer(panel).lineages.can_tell:
-            message = (
-                "Too few macrophage markers were measured to check the cell type. Every sample is taken to be "
-                "macrophages."
-            )
-            checks.append(Check("Cell type", "warn", message))
-        return checks
+
+def coverage_checks(coverage: dict[str, Any]) -> list[Check]:
+    """From what `State.coverage` gives."""
+    message = f"The state model found {coverage['genes']} of its {coverage['of']} markers."
+    if thin := [name for name, share in coverage["weight"].items() if share < _THIN_SHARE]:
+        message += f" Under a fifth of the evidence is there for {listing(thin)}, so such a response may be missed."
+    checks = [Check("Marker genes", "warn" if thin else "pass", message)]
+    if not coverage["cell_type_checked"]:
+        message = "Too few macrophage markers were measured to check the cell type. All are taken to be macrophages."
+        checks.append(Check("Cell type", "warn", message))
+    return checks

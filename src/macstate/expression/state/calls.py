@@ -33,45 +33,63 @@ def best_state(model: StateModel, probabilities: np.ndarray, tilt: np.ndarray | 
 
     `tilt` is further evidence, which only weighs in the choice within the class.
     """
-    family = pd.factorize(np.array([REST, *model.families]))[0]
-    classes = probabilities @ (family[:, None] == np.unique(family))
-    state = np.where(family == classes.argmax(axis=1)[:, None], probabilities * tilt, -1).argmax(axis=1)
-    return np.where(classes.max(axis=1) < LEAST_PROBABILITY, names(model).index(UNCERTAIN), state)
+    families = np.array([REST, *model.families])
+    classes = probabilities @ (families[:, None] == families)  # Each state's whole class.
+    leading = classes.argmax(axis=1)
+    state = np.where((families[:, None] == families)[leading], probabilities * tilt, -1).argmax(axis=1)
+    sure = classes[np.arange(len(classes)), leading] >= LEAST_PROBABILITY
+    return np.where(sure, state, names(model).index(UNCERTAIN))
 
 
 def decide(model: StateModel, readings: Readings, shallow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's call, as a place in `names`, and its flags as bits in the order of FLAGS."""
-    code = {name: at for at, name in enumerate(names(model))}
-    call = best_state(model, readings["probabilities"])
-    second = (readings["surplus"] > _MIXED_SURPLUS) & (readings["surplus_in_sd"] > _MIXED_SDS)
-    strong = readings["activities"] > _MIXED_SURPLUS
-    second &= strong
-    # Cells make their own type I interferon, so that alone does not unseat another state.
-    even = second & (readings["surplus"] > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
+    code, identity = {name: at for at, name in enumerate(names(model))}, readings.identity
+    call = best_state(model, readings.probabilities)
+    mixed, even = _second_response(model, readings)
     # A strong response bends the scale for all of its markers, and leaves more behind.
-    unexplained = readings["leftover"] > _UNEXPLAINED_SDS * np.maximum(1, readings["activities"].max(axis=1))
-    # Handling raises the early genes of LPS without the others, so the early and late coordinates cancel.
-    # A stimulus with several states therefore needs its activity as a whole.
-    stimuli = np.array(list(model.stimuli.values())).T
-    brought = np.pad(stimuli * (stimuli.sum(axis=0) > 1), ((1, len(NO_CALLS)), (0, 0)))[call]
-    hollow = brought.any(axis=1) & ((brought * (readings["coordinates"] @ stimuli)).max(axis=1) < _LEAST_ACTIVITY)
-    call[even.any(axis=1) | unexplained | hollow] = code[UNCERTAIN]
-    ambiguous = (call < code[UNCERTAIN]) & (readings["probabilities"].max(axis=1) < LEAST_PROBABILITY)
-    call[readings["is_tissue"]] = code[TISSUE]
-    call[readings["is_other"]] = code[NOT_MACROPHAGE]
+    unexplained = readings.leftover > _UNEXPLAINED_SDS * readings.activities.max(axis=1, initial=1)
+    call[even | unexplained | _hollow(model, readings.coordinates, call)] = code[UNCERTAIN]
+    ambiguous = (call < code[UNCERTAIN]) & (readings.probabilities.max(axis=1) < LEAST_PROBABILITY)
+    call[identity.is_tissue] = code[TISSUE]
+    call[identity.is_other] = code[NOT_MACROPHAGE]
     call[shallow] = code[UNCERTAIN]
 
-    judged = ~(readings["is_other"] | readings["is_tissue"] | shallow)
+    judged = ~(identity.is_other | identity.is_tissue | shallow)
+    dendritic = identity.like_dendritic | (np.array(model.origins) == _DENDRITIC)[readings.origin]
     flags = {
         "low_depth": shallow,
         "ambiguous": ambiguous & judged,
-        "mixed": second.any(axis=1) & (strong.sum(axis=1) > 1) & judged,
+        "mixed": mixed & judged,
         "unexplained": unexplained & judged,
-        "dendritic_markers": (readings["like_dendritic"] | (np.array(model.origins) == _DENDRITIC)[readings["origin"]])
-        & judged,
-        "neutrophil_markers": readings["like_neutrophil"] & ~shallow,
+        "dendritic_markers": dendritic & judged,
+        "neutrophil_markers": identity.like_neutrophil & ~shallow,
     }
     return call.astype(np.int16), np.packbits([flags[name] for name in FLAGS], axis=0, bitorder="little")[0]
+
+
+def _second_response(model: StateModel, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
+    """Which samples have a response beside that of their likeliest state, and in which it is about as large."""
+    strong = readings.activities > _MIXED_SURPLUS
+    second = strong & (readings.surplus > np.maximum(_MIXED_SURPLUS, _MIXED_SDS * readings.sd))
+    # Cells make their own type I interferon, so that alone does not unseat another state.
+    even = second & (readings.surplus > _EVEN_SURPLUS) & np.array([name != "IFNb" for name in model.stimuli])
+    return second.any(axis=1) & (strong.sum(axis=1) > 1), even.any(axis=1)
+
+
+def _hollow(model: StateModel, coordinates: np.ndarray, call: np.ndarray) -> np.ndarray:
+    """Calls of a stimulus with several states, whose activity as a whole is missing.
+
+    Handling raises the early genes of LPS without the others, so the early and late coordinates cancel.
+    """
+    stimuli = np.array(list(model.stimuli.values())).T
+    brought = np.zeros((len(names(model)), stimuli.shape[1]), bool)
+    brought[1 : len(model.labels)] = stimuli * (stimuli.sum(axis=0) > 1)
+    return brought.any(axis=1)[call] & ~(brought[call] & (coordinates @ stimuli >= _LEAST_ACTIVITY)).any(axis=1)
+
+
+def flagged(scores: pd.DataFrame, flag: str) -> np.ndarray:
+    flags = scores["flags"].array
+    return np.asarray(flags.categories.str.contains(flag), bool)[flags.codes]
 
 
 def spell_flags(bits: np.ndarray) -> pd.Categorical:

@@ -1,6 +1,6 @@
 """The state model's parameters, the prior that they start from, and their file."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +84,8 @@ class StateModel:
     rest_prior: float = REST_PRIOR
     least_sd: float = LEAST_SD
     """For bulk samples: the prior probability of M0, and the least SD of a coordinate."""
+    resembles: dict[str, str] = field(default_factory=dict)
+    """For a user's state that is a form of a shipped one: that state, whose activities it adds to."""
 
     @property
     def labels(self) -> list[str]:
@@ -101,7 +103,8 @@ class StateModel:
     @cached_property
     def stimuli(self) -> dict[str, np.ndarray]:
         """For each activity, which states' coordinates add up to it."""
-        parts = [_STIMULI.get(state, [state]) for state in self.states]
+        known = [self.resembles.get(state, state) for state in self.states]
+        parts = [_STIMULI.get(state, [state]) for state in known]
         names = dict.fromkeys(name for names in parts for name in names)
         return {name: np.array([name in own for own in parts], float) for name in names}
 
@@ -160,7 +163,7 @@ def prior_variance(effects: np.ndarray) -> np.ndarray:
 
 
 def to_file(model: StateModel, provenance: dict[str, Any]) -> ModelFile:
-    values = {field.name: getattr(model, field.name) for field in fields(model)}
+    values = {part.name: getattr(model, part.name) for part in fields(model)}
     arrays = {name: values.pop(name) for name in list(values) if isinstance(values[name], np.ndarray)}
     arrays = {name: array.astype(np.float32) if array.dtype == float else array for name, array in arrays.items()}
     return ModelFile(KIND, values, arrays, provenance)

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from macstate.core.compiled import kernel
 from macstate.expression.state.depth import BULK, FLOOR, POOLED, moments
 from macstate.expression.state.model import LEAST_SD, REST_PRIOR, StateModel
 
@@ -24,13 +25,58 @@ _SHARED_WITH_CONTROLS, _SHARED_WHEN_STIMULATED = 0.9, 0.5
 _NORMALISATION_KNOTS, _NORMALISATION_SD = np.array([1, 4, 7, 10]), 1.5
 
 
+@kernel
+def _pair_products(coordinates: np.ndarray) -> np.ndarray:
+    """For each sample a, the upper triangle of (1, a) x (1, a)."""
+    samples, size = coordinates.shape
+    products = np.empty((samples, (size + 1) * (size + 2) // 2))
+    for row in range(samples):
+        products[row, 0], at = 1, np.uint64(1)
+        for first in range(-1, size):
+            factor = coordinates[row, first] if first >= 0 else 1.0
+            for second in range(np.uint64(max(first, 0)), np.uint64(size)):
+                products[row, at] = factor * coordinates[row, second]
+                at += np.uint64(1)
+    return products
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _marginals(distances: np.ndarray, twice_power: int, origins: int) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of distances ** -power (samples x prototypes) that fall to each response, and to each origin."""
+    samples, size = distances.shape
+    responses = size // origins
+    by_response, by_origin = np.zeros((samples, responses)), np.empty((samples, origins))
+    root, weight = np.empty(size), np.empty(size)
+    for row in range(samples):
+        # A distance is at least 1, so nothing overflows. Repeated squaring is several times faster than a power.
+        for at in range(size):
+            root[at] = 1 / distances[row, at]
+            weight[at] = np.sqrt(root[at]) if twice_power % 2 else 1.0
+        power = twice_power // 2
+        while power:
+            for at in range(size):
+                weight[at] *= root[at] if power % 2 else 1.0
+                root[at] *= root[at]
+            power //= 2
+        share = 1 / weight.sum()
+        for origin in range(origins):
+            own, total = weight[origin * responses : (origin + 1) * responses], 0.0
+            for at in range(responses):
+                by_response[row, at] += own[at] * share
+                total += own[at]
+            by_origin[row, origin] = total * share
+    return by_response, by_origin
+
+
 @dataclass(frozen=True)
 class Prototypes:
+    """Every response of the first origin, then of the second, and so on."""
+
     centres: np.ndarray
     covariances: np.ndarray
     priors: np.ndarray
     states: np.ndarray
-    """0 for M0, then the model's states from 1."""
+    """For each response: 0 for M0, then the model's states from 1."""
 
     @cached_property
     def _quadratic(self) -> np.ndarray:
@@ -44,26 +90,18 @@ class Prototypes:
         weights[:, 0] += 1
         # The prior and the determinant are folded in, which leaves one power to take for each pair.
         height = np.log(self.priors) - np.linalg.slogdet(self.covariances)[1] / 2
-        return weights * np.exp((height.max() - height) / self._power)[:, None]
+        return np.ascontiguousarray(weights.T * np.exp((height.max() - height) * 2 / self._twice_power))
 
     @property
-    def _power(self) -> float:
-        return (_DEGREES_OF_FREEDOM + self.centres.shape[1]) / 2
+    def _twice_power(self) -> int:
+        return _DEGREES_OF_FREEDOM + self.centres.shape[1]
 
-    def posterior(self, coordinates: np.ndarray) -> np.ndarray:
-        """Prototypes x samples."""
-        terms = np.vstack([np.ones(len(coordinates)), coordinates.T])
-        products = np.concatenate([terms[at] * terms[at:] for at in range(len(terms))])
-        weight = (self._quadratic @ products).astype(np.float32)
-        np.divide(weight.min(axis=0), weight, out=weight)
-        np.power(weight, np.float32(self._power), out=weight)
-        weight /= weight.sum(axis=0)
-        return weight
-
-    def by_state(self, posterior: np.ndarray) -> np.ndarray:
-        """Samples x states, from a posterior over one origin's responses."""
-        states = self.states[: len(posterior)]
-        return posterior.T.astype(float) @ (states[:, None] == np.arange(states[-1] + 1))
+    def judge(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's probability of each state, and the prototype of its likeliest origin and response."""
+        distances = _pair_products(np.ascontiguousarray(coordinates)) @ self._quadratic
+        by_response, by_origin = _marginals(distances, self._twice_power, len(self.centres) // len(self.states))
+        likeliest = by_origin.argmax(axis=1) * len(self.states) + by_response.argmax(axis=1)
+        return by_response @ np.eye(self.states[-1] + 1)[self.states], likeliest
 
 
 class Projection:
@@ -157,16 +195,15 @@ class Projection:
     def prototypes(self) -> Prototypes:
         response, spread, priors, states = self._responses(_ALONE)
         mean, slope, noise = self._moments
-        origins = np.arange(len(mean))
         covariances = [
             self._covariances(self.weights, slope[at], noise[at], response, np.hypot(self._resting_sd[at], spread))
-            for at in origins
+            for at in range(len(mean))
         ]
         return Prototypes(
             (mean - self.rest).reshape(-1, len(self.rest)) @ self.weights.T,
             np.concatenate(covariances) + self._least_sd**2 * np.eye(len(self.weights)),
             np.outer(self._origin_priors, priors).ravel(),
-            np.tile(states, len(origins)),
+            states,
         )
 
     def controlled(self, origin: int) -> Prototypes:

@@ -1,20 +1,34 @@
 """The state model applied to samples that measure one panel of genes."""
 
 import threading
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from macstate.expression.block import Panel
 from macstate.expression.ranks import Features, Ranked, RankMap
 from macstate.expression.state.depth import POOLED
-from macstate.expression.state.identity import Lineages, lineage_markers
+from macstate.expression.state.identity import Identity, Lineages, lineage_markers
 from macstate.expression.state.model import StateModel
 from macstate.expression.state.projection import Projection
 
-Readings = dict[str, np.ndarray]
-_MARGIN_IN_SD = 1.645
+
+@dataclass(frozen=True)
+class Readings:
+    """What the model makes of some samples, with a row for each."""
+
+    coordinates: np.ndarray
+    """Along each stimulated state."""
+    probabilities: np.ndarray
+    origin: np.ndarray
+    activities: np.ndarray
+    sd: np.ndarray
+    """Of each activity."""
+    surplus: np.ndarray
+    """How far each stimulus that the likeliest state does not bring lies above what it expects."""
+    leftover: np.ndarray
+    """In SDs, the most that any module is raised beyond what the states explain. 0 in cells."""
+    identity: Identity
 
 
 class Scorer:
@@ -27,36 +41,37 @@ class Scorer:
         self.present = self.ranks.present[self.ranks.present < len(model.genes)]
         self.lineages = Lineages(panel.species, wanted[self.ranks.present])
         self._stages: dict[int, _Stage] = {}
+        self._lock = threading.Lock()
 
     def stage(self, depth: int) -> "_Stage":
-        return self._stages.get(depth) or self._stages.setdefault(depth, _Stage(self, depth))
+        with self._lock:
+            if depth not in self._stages:
+                self._stages[depth] = _Stage(self, depth)
+            return self._stages[depth]
 
     def read(self, ranked: Ranked) -> Readings:
-        """Arrays with a row for each sample: those of `_Stage.read` and of `Identity`, and `activities`."""
         features, levelled = ranked.features, ranked.levelled
-        readings: Readings = {}
-        for depth, rows in features.by_depth():
-            for name, values in self.stage(depth).read(features[rows]).items():
-                if name not in readings:
-                    readings[name] = np.empty((len(features.depth), *values.shape[1:]), values.dtype)
-                readings[name][rows] = values
-        readings["activities"] = np.empty((len(features.depth), len(self.model.stimuli)))
+        groups = features.by_depth()
+        order = np.argsort(np.concatenate([rows for _, rows in groups]))
+        by_depth = [self.stage(depth).read(features, rows) for depth, rows in groups]
+        lineages, coordinates, probabilities, origin, sd, surplus, leftover = (
+            np.concatenate(parts).take(order, axis=0) for parts in zip(*by_depth, strict=True)
+        )
+        activities = np.empty(sd.shape)
         for depth, rows in levelled.by_depth():
-            weights, rest = self.stage(depth).activity
-            readings["activities"][rows] = levelled[rows] @ weights - rest @ weights
-        return readings | vars(self.lineages.judge(readings.pop("lineages"), features.depth))
+            stage = self.stage(depth)
+            activities[rows] = levelled.times(stage.activity_weights, rows) - stage.rest @ stage.activity_weights
+        identity = self.lineages.judge(lineages, features.depth)
+        return Readings(coordinates, probabilities, origin, activities, sd, surplus, leftover, identity)
 
     def contributions(self, levelled: Features, groups: np.ndarray, count: int) -> np.ndarray:
         """Groups x markers x activities: each marker's share of the group's summed activities."""
         markers = len(self.present)
         total = np.zeros((count, len(self.model.markers), len(self.model.stimuli)))
         for depth, rows in levelled.by_depth():
-            rows = rows[groups[rows] >= 0]
-            members = sparse.csr_array((np.ones(len(rows)), (groups[rows], rows)), (count, len(groups)))
-            weights, rest = self.stage(depth).activity
-            change = (members @ levelled.excess).toarray() + (members @ levelled.floor)[:, None]
-            change -= np.outer(members.sum(axis=1), rest)
-            total[:, self.present] += change[:, :markers, None] * weights[:markers]
+            stage, sizes = self.stage(depth), np.bincount(groups[rows] + 1, minlength=count + 1)[1:]
+            change = levelled.sums(np.where(levelled.depth == depth, groups, -1), count) - np.outer(sizes, stage.rest)
+            total[:, self.present] += change[:, :markers, None] * stage.activity_weights[:markers]
         return total
 
 
@@ -64,60 +79,28 @@ class _Stage:
     """Everything that depends on depth, worked out once and only for depths that occur."""
 
     def __init__(self, scorer: Scorer, depth: int) -> None:
-        self._scorer, self._depth = scorer, depth
-        self._stimuli = np.array(list(scorer.model.stimuli.values()))
-        self._lock = threading.Lock()
+        self.projection = projection = Projection(scorer.model, scorer.present, depth)
+        self._stimuli = stimuli = np.array(list(scorer.model.stimuli.values())).T
+        states, lineages, prototypes = len(stimuli), scorer.lineages.weights, projection.prototypes
+        others = lineages.shape[1] - len(scorer.present)
+        leftover = projection.leftover if depth >= POOLED else projection.weights[:0]
+        weights = np.pad(np.vstack([projection.weights, leftover]).T, ((0, others), (0, 0)))
+        self.rest = np.pad(projection.rest, (0, others))
+        self.activity_weights = weights[:, :states] @ stimuli
 
-    @cached_property
-    def projection(self) -> Projection:
-        return Projection(self._scorer.model, self._scorer.present, self._depth)
+        # One product gives the lineages' means, the coordinates and, for bulk, what no state explains.
+        self._weights = np.ascontiguousarray(np.hstack([lineages.T, weights]))
+        self._offsets = np.r_[np.zeros(len(lineages)), self.rest @ weights]
+        self._ends = len(lineages), len(lineages) + len(projection.weights)
+        self._expected = prototypes.centres[:, :states] @ stimuli
+        self._sd = np.sqrt((prototypes.covariances[:, :states, :states] @ stimuli * stimuli).sum(axis=1))
+        self._not_brought = 1 - np.pad(stimuli, ((1, 0), (0, 0)))[prototypes.states]
 
-    def _padded(self, weights: np.ndarray) -> np.ndarray:
-        return np.pad(
-            weights,
-            [(0, 0)] * (weights.ndim - 1) + [(0, len(self._scorer.ranks.present) - weights.shape[-1])],
-        )
-
-    @cached_property
-    def activity(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weights, features x activities, and the features at rest."""
-        with self._lock:
-            weights = self._stimuli @ self.projection.weights[: len(self._scorer.model.states)]
-        return np.ascontiguousarray(self._padded(weights).T), self._padded(self.projection.rest)
-
-    @cached_property
-    def _linear(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One product gives the coordinates, the lineages' means and, for bulk, what no state explains."""
-        projection, count = self.projection, len(self._scorer.model.states)
-        leftover = projection.leftover if self._depth >= POOLED else projection.weights[:0]
-        weights = self._padded(np.vstack([projection.weights, leftover]))
-        lineages = self._scorer.lineages.weights
-        offsets = np.r_[np.zeros(len(lineages)), weights @ self._padded(projection.rest)]
-        covariances = projection.prototypes.covariances[:, :count, :count]
-        sd = np.sqrt(((self._stimuli @ covariances) * self._stimuli).sum(axis=2))
-        return np.ascontiguousarray(np.vstack([lineages, weights]).T), offsets, sd
-
-    def read(self, features: Features) -> Readings:
-        with self._lock:
-            weights, offsets, sd = self._linear
-        model, prototypes = self._scorer.model, self.projection.prototypes
-        ends = np.cumsum([len(self._scorer.lineages.weights), len(self.projection.weights)])
-        lineages, coordinates, leftover = np.split(features @ weights - offsets, ends, axis=1)
-        posterior = prototypes.posterior(coordinates)
-        by_origin = posterior.reshape(len(model.origins), -1, len(coordinates))
-        by_response, origins = by_origin.sum(axis=0), by_origin.sum(axis=1)
-        best = origins.argmax(axis=0) * len(by_response) + by_response.argmax(axis=0)
-        count = len(model.states)
-        brought = np.vstack([np.zeros(len(self._stimuli)), self._stimuli.T])[prototypes.states[best]]
-        surplus = (coordinates - prototypes.centres[best])[:, :count] @ self._stimuli.T * (1 - brought)
-        return {
-            "lineages": lineages,
-            "coordinates": coordinates[:, :count],
-            "probabilities": prototypes.by_state(by_response),
-            "origin": origins.argmax(axis=0),
-            "margins": _MARGIN_IN_SD * sd[best],
-            # How far each other stimulus lies above what the likeliest prototype expects.
-            "surplus": surplus,
-            "surplus_in_sd": surplus / sd[best],
-            "leftover": leftover.max(axis=1, initial=0),
-        }
+    def read(self, features: Features, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        linear, (first, second) = features.times(self._weights, rows) - self._offsets, self._ends
+        probabilities, likeliest = self.projection.prototypes.judge(linear[:, first:second])
+        origin, response = np.divmod(likeliest, len(self._not_brought))
+        coordinates = linear[:, first : first + len(self._stimuli)]
+        surplus = (coordinates @ self._stimuli - self._expected[likeliest]) * self._not_brought[response]
+        leftover = linear[:, second:].max(axis=1, initial=0)
+        return linear[:, :first], coordinates, probabilities, origin, self._sd[likeliest], surplus, leftover

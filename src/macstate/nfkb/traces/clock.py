@@ -6,6 +6,7 @@ import numpy as np
 
 from macstate.core.compiled import kernel
 from macstate.core.errors import InputError, choose
+from macstate.core.result import Check
 from macstate.nfkb.traces.headings import FRAME, LEAST_FRAMES
 from macstate.nfkb.traces.recording import Recording
 
@@ -14,6 +15,7 @@ MINUTES = FRAME_MINUTES * np.arange(FRAMES)
 TIME_UNITS = {"ms": 1 / 60_000, "s": 1 / 60, "min": 1.0, "h": 60.0}
 # Hours written with two decimals are up to this many minutes off.
 SAME_MINUTE = 0.25
+_LEAST_MINUTES = 10
 _NAMES = {"ms": "milliseconds", "s": "seconds", "min": "minutes", "h": "hours"}
 
 
@@ -22,10 +24,14 @@ class Clock:
     minutes: np.ndarray
     """Shaped like the recording's times."""
     step: float
-    assumed: str
-    """What the file did not say and the caller did not either; "" if nothing."""
+    assumed: Check | None
+    """What the file did not say and the caller did not either."""
     uneven: str
     """The shortest and longest interval, if they differ by more than rounding and jitter do."""
+
+    @property
+    def starts_late(self) -> bool:
+        return bool(np.nanmin(self.minutes) > FRAME_MINUTES / 2)
 
 
 def read_clock(part: Recording, frame_minutes: float | None, stimulus_frame: int | None, unit: str | None) -> Clock:
@@ -36,15 +42,18 @@ def read_clock(part: Recording, frame_minutes: float | None, stimulus_frame: int
         raise InputError(f"{part.source} has {frames} frames, and a time course needs {LEAST_FRAMES}.")
     if (steps == 0).any():
         raise InputError(f"{part.source} has time {times[:, 1:][steps == 0][0]:g} more than once. Correct the repeat.")
-    step, start, assumed = float(np.nanmedian(steps)), float(np.nanmin(times)), ""
+    step, start, assumed = float(np.nanmedian(steps)), float(np.nanmin(times)), None
     unit = part.time_unit if unit is None else choose(unit, [*TIME_UNITS, FRAME], "unit of time")
     if unit is None:
         unit = _guess_unit(step, float(np.nanmax(times)) - start, frame_minutes)
         if unit != FRAME and frame_minutes is None:
-            assumed = f"The times have no unit, and were taken as {_NAMES[unit]}: correct that with --time-unit."
+            message = f"The times have no unit, and were taken as {_NAMES[unit]}: correct that with --time-unit."
+            # At a usual interval, no other unit is plausible.
+            assumed = Check("Clock", "pass" if 1.5 <= step * TIME_UNITS[unit] <= 20 else "warn", message)
     if unit == FRAME:
         if frame_minutes is None:
-            assumed = "There is no clock, so frames were taken as 5 min apart: correct that with --frame-minutes."
+            message = "There is no clock, so frames were taken as 5 min apart: correct that with --frame-minutes."
+            assumed = Check("Clock", "warn", message)
         # Frames are counted from 0 or 1, or from the stimulus if any is negative.
         minutes = (times - max(start, 0)) * (frame_minutes or FRAME_MINUTES)
         step *= frame_minutes or FRAME_MINUTES
@@ -54,6 +63,11 @@ def read_clock(part: Recording, frame_minutes: float | None, stimulus_frame: int
             raise InputError(
                 f"{part.source} has its own clock, with frames {step:.3g} min apart, and --frame-minutes says "
                 f"{frame_minutes:g}. Leave it out, or add --time-unit frame if the times count frames."
+            )
+        if (span := np.nanmax(minutes) - np.nanmin(minutes)) < _LEAST_MINUTES:
+            raise InputError(
+                f"{part.source}: by its own clock, the recording lasts {span:.3g} min. If its times count frames, give "
+                "--time-unit frame and --frame-minutes."
             )
     shortest, longest = (extreme(np.diff(minutes)) for extreme in (np.nanmin, np.nanmax))
     uneven = f"{shortest:.3g} to {longest:.3g} min apart" if longest > 1.3 * shortest else ""
@@ -96,7 +110,10 @@ def frames_covered(minutes: np.ndarray) -> int:
 
 
 def resample(values: np.ndarray, minutes: np.ndarray) -> np.ndarray:
-    """Cells x 98, by straight lines between neighbouring frames. Gaps stay gaps, and nothing is extrapolated."""
+    """Cells x 98, by straight lines between neighbouring frames. Gaps stay gaps, and nothing is extrapolated.
+
+    A first frame within half a frame of the stimulus stands for it, since the fields of view are imaged in turn.
+    """
     return _resample(np.ascontiguousarray(values), np.ascontiguousarray(minutes))
 
 
@@ -110,7 +127,7 @@ def _resample(values: np.ndarray, minutes: np.ndarray) -> np.ndarray:
             if not np.isfinite(y[at] + t[at]):
                 continue
             while frame < FRAMES and MINUTES[frame] <= t[at] + SAME_MINUTE:
-                if MINUTES[frame] >= t[at] - SAME_MINUTE:
+                if MINUTES[frame] >= t[at] - (FRAME_MINUTES / 2 if before < 0 and not frame else SAME_MINUTE):
                     result[cell, frame] = y[at]
                 elif before >= 0 and _joined(t, before, at):
                     share = (MINUTES[frame] - t[before]) / (t[at] - t[before])

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections import Counter
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from macstate.core.errors import InputError, WrongKind, listing
 from macstate.core.grid import WORKBOOK_SUFFIXES, Grid, open_grids
 from macstate.core.result import Result
 from macstate.core.tables import distinct
-from macstate.nfkb.traces import layouts
+from macstate.core.workers import started
+from macstate.nfkb.traces import layouts, measurements, summaries
 from macstate.nfkb.traces.frames import typed_frame, uncoded
 from macstate.nfkb.traces.recording import Recording
 
@@ -32,12 +34,13 @@ def recordings(data: Any, signal: str | None) -> tuple[list[Recording], list[str
         raise InputError(f"{listing(twice)} was given twice, so its cells would count twice.")
     found: list[Recording] = []
     refused: dict[str, WrongKind] = {}
-    for at, item in enumerate(items):
-        if at in paths:
-            found += [part for path in paths[at] for part in _in_file(path, signal, refused)]
-        else:
-            found.append(_in_memory(item, signal))
-            found[-1].file = f"table {at + 1}" if len(items) > 1 else "a table in memory"
+    with started(1 if any(_is_mat(path) for own in paths.values() for path in own) else None) as helper:
+        for at, item in enumerate(items):
+            if at in paths:
+                found += [part for path in paths[at] for part in _in_file(path, signal, refused, helper)]
+            else:
+                found.append(_in_memory(item, signal))
+                found[-1].file = f"table {at + 1}" if len(items) > 1 else "a table in memory"
     if not found:
         raise next(iter(refused.values()))
     return found, list(refused)
@@ -55,26 +58,43 @@ def _paths(path: Path) -> list[Path]:
     return [path] if path.exists() else list(map(Path, sorted(glob.glob(str(path))))) or [path]  # noqa: PTH207
 
 
-def _in_file(path: Path, signal: str | None, refused: dict[str, WrongKind]) -> list[Recording]:
-    if path.suffix.lower() == ".mat":
+def _is_mat(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def _in_file(path: Path, signal: str | None, refused: dict[str, WrongKind], helper: Executor | None) -> list[Recording]:
+    if helper and _is_mat(path):
         from macstate.nfkb.traces.matlab import read_mat
 
-        return read_mat(path, signal)
+        return read_mat(path, signal, helper)
     grids, parts = open_grids(path), []
+    grids, measured = _one_measurement(grids, signal, path)
+    means = summaries.among([grid.sheet for grid in grids])
     for grid in grids:
         source = f"{path}, sheet {grid.sheet!r}" if len(grids) > 1 else str(path)
         try:
-            part = _from_grid(path, grid, source, signal)
+            if grid.sheet in means:
+                raise WrongKind(f"{source} sums up the other sheets.")
+            part = _from_grid(path, grid, source, None if measured else signal)
         except WrongKind as refusal:
             if grid.head:
                 refused[f"{path.name} {grid.sheet}".strip()] = refusal
         else:
-            part.columns = uncoded(part.columns)
+            part.columns, part.signal = uncoded(part.columns), measured or part.signal
             part.file, part.sheet = str(path), grid.sheet if len(grids) > 1 else ""
             parts.append(part)
     if not parts and not refused:
         raise InputError(f"{path} is empty.")
     return parts
+
+
+def _one_measurement(grids: list[Grid], signal: str | None, path: Path) -> tuple[list[Grid], str]:
+    """Sheets named Nuclear and Cytoplasm hold the same cells. NF-κB's sheet and its name, or all if none is so."""
+    named = {grid.sheet: grid for grid in grids if signal == grid.sheet or measurements.is_measurement(grid.sheet)}
+    if signal not in named and (len(named) < 2 or "mean" in map(str.casefold, named)):
+        return grids, ""
+    sheet = measurements.pick(list(named), signal, str(path))
+    return [named[sheet]], sheet
 
 
 def _from_grid(path: Path, grid: Grid, source: str, signal: str | None) -> Recording:
@@ -99,11 +119,14 @@ def _in_memory(data: Any, signal: str | None) -> Recording:
         if data.empty:
             raise InputError("The data frame is empty.")
         labelled = any(data.index.names) and not set(data.index.names) & set(data.columns)
+        if not any(data.index.names) and layouts.indexed_by_time(data):
+            data, labelled = data.rename_axis("time"), True
         if not labelled and data.index.dtype.kind == "O" and "cell" not in data and data.index.nlevels == 1:
             data, labelled = data.rename_axis("cell"), True
         table = data.reset_index(drop=not labelled)
         names = [str(name).strip() for name in table.columns]
-        return layouts.from_frame(table.set_axis(distinct(names), axis=1), names, "The data frame", signal)
+        table.columns = distinct(names)
+        return layouts.from_frame(table, names, "The data frame", signal)
     try:
         values = np.atleast_2d(np.asarray(data, float))
     except (TypeError, ValueError) as error:

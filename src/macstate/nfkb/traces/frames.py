@@ -1,6 +1,7 @@
-"""A text table or worksheet as a data frame, with columns of numbers as numbers."""
+"""A text table or worksheet as a data frame, and a data frame's columns as numbers and times."""
 
 import re
+from collections.abc import Collection
 from itertools import compress
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from macstate.core.design import Design
 from macstate.core.errors import InputError, WrongKind
 from macstate.core.grid import Grid, Row
+from macstate.core.handmade import clock_times
 from macstate.core.numbers import Notation, classify
 from macstate.core.tables import Table, clean, distinct, numeric_table
 from macstate.nfkb.traces import headings
@@ -66,7 +69,8 @@ def _frame(table: Table, source: str) -> pd.DataFrame:
     timed = sorted(at for run in headings.runs(table.names) for at in run.columns)
     timed = timed if len(timed) > len(names) / 2 else [at for at in range(len(names)) if _is_measured(table, at)]
     others = sorted(set(range(len(names))).difference(timed))
-    numbers, texts = [], []
+    numbers = []
+    texts: dict[int, list[pa.Array]] = {at: [] for at in others}
     for block in table.blocks():
         refuse_past_limit(table.rows_read, len(names), source)
         values, text = block.numbers(timed)
@@ -75,18 +79,17 @@ def _frame(table: Table, source: str) -> pd.DataFrame:
                 f"{source}: column {names[timed[at]]!r} has {block.text(timed[at])[row][:40]!r} in data row "
                 f"{table.rows_read - len(values) + row + 1}, where a number is expected. Leave a missing value empty."
             )
-        numbers.append(values)
-        texts.append([block.columns[at].dictionary_encode() for at in others])
-    described = {
-        names[at]: _typed(pa.chunked_array(parts).combine_chunks(), table.first.notation)
-        for at, parts in zip(others, zip(*texts, strict=True), strict=True)
-    }
-    frame = pd.DataFrame(np.concatenate(numbers), columns=[names[at] for at in timed], copy=False)
-    del numbers, texts
-    frame = pd.concat([pd.DataFrame(described, copy=False), frame], axis=1)[names]
+        numbers.append(values.T)
+        for at in others:
+            texts[at].append(block.columns[at].dictionary_encode())
+    described = {names[at]: _typed(texts.pop(at), table.first.notation) for at in others}
+    measured = dict(zip((names[at] for at in timed), np.concatenate(numbers, axis=1), strict=True))
+    del numbers
+    columns = described | measured
+    frame = pd.DataFrame({name: columns[name] for name in names}, copy=False)
     # A blank row is a spacer where cells have labels, and otherwise may be a cell that was never seen.
     labelled = any(frame[name].notna().any() for name in described) and any(table.names)
-    if not labelled or not (blank := frame.isna().all(axis=1)).any():
+    if not labelled or not all(frame[name].hasnans for name in names) or not (blank := frame.isna().all(axis=1)).any():
         return frame
     frame = frame[~blank].reset_index(drop=True)
     return frame.assign(**{name: _whole(frame[name].to_numpy()) for name in described if frame[name].dtype == float})
@@ -100,12 +103,14 @@ def _is_measured(table: Table, column: int) -> bool:
     return len(np.unique(values[np.nan_to_num(values, posinf=0, neginf=0) % 1 > 0])) > _MOST_LABELS
 
 
-def _typed(coded: pa.DictionaryArray, notation: Notation) -> np.ndarray | pd.Categorical:
+def _typed(blocks: list[pa.Array], notation: Notation) -> np.ndarray | pd.Categorical:
+    coded = pa.chunked_array(blocks).combine_chunks()
+    indices = coded.indices.to_numpy()
     values, text = notation.read(coded.dictionary)
     if not text.any() and (_spelt_once(values) or len(values) > _MOST_LABELS / 10):
-        return _whole(values)[coded.indices]
+        return _whole(values)[indices]
     codes, levels = pd.factorize(np.array([name or None for name in clean(coded.dictionary)], object))
-    return pd.Categorical.from_codes(codes[coded.indices], levels)
+    return pd.Categorical.from_codes(codes, levels).take(indices)
 
 
 def uncoded(frame: pd.DataFrame) -> pd.DataFrame:
@@ -121,3 +126,49 @@ def _spelt_once(values: np.ndarray) -> bool:
     """Whether numbers keep what the text tells apart: cells 1.1 and 1.10 are two."""
     known = values[np.isfinite(values)]
     return len(np.unique(known)) == len(known)
+
+
+def counts_rows(column: pd.Series) -> bool:
+    """Whether a column only numbers the rows, from 0 or 1."""
+    values = column.to_numpy()
+    if values.dtype.kind not in "iuf" or not len(values) or values[0] not in (0, 1):
+        return False
+    return bool(values[-1] - values[0] == len(values) - 1 and (np.diff(values) == 1).all())
+
+
+def read_numbers(table: pd.DataFrame, names: Collection[str], source: str) -> np.ndarray:
+    """Rows x `names`. Text among the numbers is an error."""
+    try:
+        columns = [
+            own.to_numpy() if (own := table[name]).dtype == float else Design(own.to_frame()).numbers(name)
+            for name in names
+        ]
+    except InputError as error:
+        raise InputError(f"{source}: {error} Leave a missing value empty.") from error
+    return columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def read_times(table: pd.DataFrame, clocks: dict[str, str], source: str) -> tuple[np.ndarray, str | None]:
+    """The times in the first of `clocks`, and their unit if it is known."""
+    name, stated = next(iter(clocks.items()))
+    times, unit = _written_times(table[name], stated) or (read_numbers(table, [name], source)[:, 0], stated)
+    if len(rows := np.flatnonzero(~np.isfinite(times))):
+        raise InputError(f"{source}: {name!r} is empty in data row {rows[0] + 1}. Give every row a time.")
+    # Time points that do not count 1, 2, 3 are times.
+    if unit == headings.FRAME and "point" in name.casefold() and np.median(np.diff(np.unique(times))) != 1:
+        unit = ""
+    return times, unit or None
+
+
+def _written_times(column: pd.Series, stated: str) -> tuple[np.ndarray, str] | None:
+    """Durations, clock faces and text such as 5 min."""
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(), "s"
+    if column.dtype.kind in "iuf" or column.isna().all():
+        return None
+    codes, found = pd.factorize(column)
+    if clock := clock_times(map(str, found)):
+        return np.append(clock[0], np.nan)[codes], clock[1] or stated
+    stems, numbers, units = zip(*(headings.parse(str(text)) or ("?", np.nan, None) for text in found), strict=True)
+    alike = len(set(stems)) == len(set(units)) == 1 and units[0]
+    return (np.array([*numbers, np.nan])[codes], units[0]) if alike else None

@@ -1,13 +1,12 @@
 """What a column's heading says: a time, a place in a numbered run, or a role."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from macstate.core.errors import InputError, choose, listing
 from macstate.core.handmade import CLOCK_FORMAT, clock_times
 
 LEAST_FRAMES = 4
@@ -33,14 +32,11 @@ CELL = re.compile(
     r"|trackobjects_label_\d+"
 )
 _PER_CELL = re.compile(rf"{CELL.pattern}|mean|(raw)?intden")
-SIGNAL = re.compile(
-    r"(?i).*(nf.?[kκ].?b|rela(?!t)|p65|reporter).*|time.?series|mean|x|value|signal|trace|(.*\W|.*_)?ratio"
+PLACE = re.compile(
+    r"(?i)(metadata_)?(well|movie|position|pos|field|fov|site|series|plate|file|sample|experiment|rep|replicate|donor"
+    r"|mouse|condition|treatment|ligand|stimulus|state|genotype|group)[\W_]*(id|no|number|name)?"
 )
-CHANNELS = {
-    "cytoplasm": re.compile(r"(?i)cyto(plasm(ic)?)?([\W_]*(mean|intensity|signal))?"),
-    "stain": re.compile(r"(?i)((nuclear|nuc)[\W_]*)?(stain|hoechst|dapi|h2b)([\W_]*(mean|intensity))?"),
-    "area": re.compile(r"(?i)((nuclear|nucleus|nuc)[\W_]*)?area([\W_]*(px|pixels))?"),
-}
+"""The heading of a column in each of whose levels the cells' numbers may start again."""
 
 
 @dataclass(frozen=True)
@@ -110,12 +106,8 @@ def runs(names: Sequence[str]) -> list[Run]:
     return result
 
 
-def pick_signal(names: Sequence[str], signal: str | None, source: str) -> str:
-    """Which of several measurements is NF-κB."""
-    if signal is not None:
-        return choose(signal, names, f"measurement in {source} named")
-    plausible = [name for name in names if not any(role.fullmatch(name) for role in CHANNELS.values())] or names
-    named = [name for name in plausible if SIGNAL.fullmatch(name) and not (name == "x" and "y" in names)]
-    if len(found := named or plausible) != 1:
-        raise InputError(f"{source} has several measurements: {listing(names)}. Name NF-κB's with --signal.")
-    return found[0]
+def groups(cells: Iterable[str]) -> dict[str, list[str]]:
+    """The column `group` for cells that are named as LPS_1, LPS_2, TNF_1 and TNF_2 are; for others, none."""
+    stems = [re.sub(r"(?i)[\W_]*(cell|roi)?[\W_]*\d+$", "", name) for name in cells]
+    counts = Counter(stems)
+    return {"group": stems} if len(counts) > 1 and min(counts.values()) > 1 and min(map(len, counts)) > 1 else {}

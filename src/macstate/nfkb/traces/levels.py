@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError, choose
 from macstate.nfkb.traces.clock import FRAMES, SAME_MINUTE
 
@@ -16,7 +17,8 @@ MICROMOLAR_PER_UNIT = 0.0313
 STRONG_PEAK = 5.0
 BASELINES = ("subtracted", "first-frame")
 _GAINS = {r"(?i)background SDs?": 1.0, r"[uµμ]M": 1 / MICROMOLAR_PER_UNIT, "nM": 1e-3 / MICROMOLAR_PER_UNIT}
-_LEAST_FOR_SD = 3
+_LEAST_FOR_SD, _LEAST_PADDING = 3, 6
+_VALUES_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ def quietly(reduce: Callable, values: np.ndarray, **options: object) -> np.ndarr
 
 def frame_noise(values: np.ndarray) -> np.ndarray:
     """The SD of each trace's noise, from the median second difference, which a smooth response hardly moves."""
+    chunks = np.array_split(values, values.size // _VALUES_AT_ONCE + 1)
+    return np.concatenate(list(map_chunks(_frame_noise, chunks)))
+
+
+def _frame_noise(values: np.ndarray) -> np.ndarray:
     bends = np.sort(np.abs(np.diff(values, 2)))
     known, rows = np.isfinite(bends).sum(axis=1), np.arange(len(values))
     median = (bends[rows, (known - 1) // 2] + bends[rows, known // 2]) / 2
@@ -53,8 +60,13 @@ def typical(values: np.ndarray) -> float:
 
 def lost_as_zero(values: np.ndarray) -> np.ndarray:
     """Trackers write 0 for a cell that they lost. Raw intensities start above 0 and never come near it."""
-    zeros = values == 0
-    if not zeros.any() or zeros[:, 0].mean() > 0.5 or (values < 0).any():
+    if not (zeros := values == 0).any():
+        return zeros
+    if (values < 0).any():  # Noise around 0 is never exactly 0 to the end, unless it was rounded or cut off there.
+        tails = np.logical_and.accumulate(zeros[:, ::-1], axis=1)[:, ::-1]
+        rare = (zeros & ~tails)[:, 1:].mean() < 0.05
+        return tails & (rare & (tails.sum(axis=1) >= _LEAST_PADDING) & ~tails[:, 1])[:, None]
+    if zeros[:, 0].mean() > 0.5:
         return np.zeros(values.shape, bool)
     others = np.where(zeros, np.nan, values)
     low, high, noise = np.fmin.reduce(others, axis=1), np.fmax.reduce(others, axis=1), frame_noise(others)
@@ -127,9 +139,9 @@ def strong_peak(x: np.ndarray) -> float:
     return float(quietly(np.nanquantile, np.fmax.reduce(x, axis=1)[None], q=0.9)[0])
 
 
-def off_scale(x: np.ndarray, noise: np.ndarray) -> bool:
+def off_scale(peak: float, noise: np.ndarray) -> bool:
     """Whether values cannot be in background SDs, where nearly every cell's noise lies between 0.06 and 0.7."""
-    peak, usual = strong_peak(x), typical(noise)
+    usual = typical(noise)
     # Curves from a model have no noise to go by.
     too_quiet = usual < 0.05 and 0 < peak < (2.5 if usual > peak / 200 else 0.75)
     return peak > 6 * STRONG_PEAK or usual > 2 or too_quiet

@@ -9,7 +9,7 @@ from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
 from macstate.nfkb.traces import levels
 from macstate.nfkb.traces.clock import FRAME_MINUTES, FRAMES, Clock, frames_covered, resample
-from macstate.nfkb.traces.headings import CHANNELS
+from macstate.nfkb.traces.measurements import CHANNELS
 from macstate.nfkb.traces.recording import Recording
 from macstate.nfkb.traces.traces import LEVELS, MOST_GAPS, UNIT, Traces, flag_text
 
@@ -20,8 +20,9 @@ FLAGS = {
     "constant": "never change",
     "many_gaps": f"lack more than {MOST_GAPS} frames",
     "infinite": "have infinite values, which were read as gaps",
-    "zeros": "drop from a high intensity to exactly 0, which was read as a gap",
+    "zeros": "drop to exactly 0 as lost tracks do, which was read as a gap",
 }
+_DOSE = re.compile(r"(?i)dose|conc")
 _BASELINES = {
     "before": "from the frames up to the stimulus",
     "column": "from the column baseline",
@@ -31,18 +32,17 @@ _BASELINES = {
 
 
 def prepare(part: Recording, clock: Clock, baseline: str | None) -> Traces:
-    infinite, zeros = np.abs(part.values) > _LARGEST, levels.lost_as_zero(part.values)
+    infinite, zeros = (part.values > _LARGEST) | (part.values < -_LARGEST), levels.lost_as_zero(part.values)
     values = np.where(lost, np.nan, part.values) if (lost := infinite | zeros).any() else part.values
     own = Design(part.columns)
-    roles = {role: name for name in part.columns if (role := re.sub(r"\W", "_", name.casefold())) in (*LEVELS, UNIT)}
+    roles = _roles(part)
     given = {role: own.numbers(roles[role]) for role in LEVELS[:2] if role in roles}
     marked = [own.labels(roles[role]).isin(["true", "True", "TRUE"]) if role in roles else False for role in LEVELS[2:]]
-    aligned = resample(values, clock.minutes)
-    frames = _recorded(aligned, frames_covered(clock.minutes))
-    found = levels.read_levels(values, clock.minutes, aligned, given, baseline)
-    x = aligned - found.offset[:, None]
+    x = resample(values, clock.minutes)
+    frames, seen = _recorded(x, frames_covered(clock.minutes)), np.isfinite(x).any(axis=1)
+    found = levels.read_levels(values, clock.minutes, x, given, baseline)
+    x -= found.offset[:, None]
     measured = np.isfinite(x).sum(axis=1)
-    seen = np.isfinite(aligned).any(axis=1)
     flags = {
         "no_data": ~seen,
         "no_baseline": seen & (measured == 0),
@@ -51,6 +51,8 @@ def prepare(part: Recording, clock: Clock, baseline: str | None) -> Traces:
         "infinite": infinite.any(axis=1),
         "zeros": zeros.any(axis=1),
     }
+    if clock.starts_late:
+        x[(measured > 0) & ~flags["constant"], 0] = 0
     return Traces(
         x=x,
         frames=np.full(len(x), frames),
@@ -71,6 +73,13 @@ def prepare(part: Recording, clock: Clock, baseline: str | None) -> Traces:
             "baseline": _BASELINES[found.origin],
         },
     )
+
+
+def _roles(part: Recording) -> dict[str, str]:
+    """The columns that give the baseline, noise and unit. Beside a dose, `unit` is the dose's, but in our own files."""
+    dosed = part.signal != "t" and any(map(_DOSE.match, part.columns))
+    known = LEVELS if dosed else (*LEVELS, UNIT)
+    return {role: name for name in part.columns if (role := re.sub(r"\W", "_", name.casefold())) in known}
 
 
 def _recorded(aligned: np.ndarray, covered: int) -> int:
@@ -98,14 +107,21 @@ def _unit(part: Recording, own: Design, column: str | None) -> str:
 
 
 def _checks(part: Recording, clock: Clock, origin: str) -> list[Check]:
-    checks = [Check("Clock", "warn", clock.assumed)] if clock.assumed else []
+    checks = [clock.assumed] if clock.assumed else []
     if clock.step > 1.5 * FRAME_MINUTES:
         message = f"Frames {clock.step:.3g} min apart were interpolated to 5, which blunts speeds and oscillations."
         checks.append(Check("Clock", "warn", message))
     if part.summaries:
         checks.append(Check("Input", "warn", f"Left out, as summaries and not cells: {listing(part.summaries)}."))
+    checks += [Check("Input", "warn", note) for note in part.notes]
+    if clock.starts_late:
+        message = (
+            f"The first frame is at {np.nanmin(clock.minutes):.3g} min, so the cells were taken to be at their "
+            "baseline at 0. If the stimulus came with the first frame, give --stimulus-frame 0."
+        )
+        checks.append(Check("Clock", "warn", message))
     if clock.uneven:
-        checks.append(Check("Clock", "warn", f"The times are uneven ({clock.uneven}), and were resampled to 5 min."))
+        checks.append(Check("Clock", "pass", f"The times are uneven ({clock.uneven}), and were resampled to 5 min."))
     if origin == "first-frame":
         message = (
             "The values are not baseline-subtracted and no frame precedes the stimulus, so each cell's first frame is "

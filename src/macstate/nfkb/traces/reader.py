@@ -1,5 +1,6 @@
 """`read_traces`: any user's traces on one clock, with their baseline, noise and labels."""
 
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -57,6 +58,8 @@ def read_traces(data: Any, **reading: Unpack[Reading]) -> Traces:
         known = ", ".join(Reading.__annotations__)
         raise TypeError(f"Unexpected keyword {unknown[0]!r}: neither the function's own, nor one of {known}.")
     if isinstance(data, Traces):
+        if given := [name for name, value in reading.items() if value is not None]:
+            raise TypeError(f"These traces have been read already: give {given[0]} to read_traces.")
         return data
     frame_minutes = reading.get("frame_minutes")
     if frame_minutes is not None and not 0 < frame_minutes < np.inf:
@@ -81,6 +84,8 @@ def read_traces(data: Any, **reading: Unpack[Reading]) -> Traces:
 
 
 def _joined(parts: list[Traces]) -> Traces:
+    if len(parts) == 1:
+        return replace(parts[0], unit=LIBRARY_UNIT, columns=parts[0].columns.reset_index(drop=True))
     arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays}
     channels = {
         role: np.concatenate([part.channels.get(role, np.broadcast_to(np.nan, part.x.shape)) for part in parts])
@@ -108,7 +113,7 @@ def _with_units(traces: Traces, parts: list[Traces], gain: float | str | None) -
     factors = np.repeat(np.array(stated, float), list(map(len, parts)))
     others = [part for part, factor in zip(parts, stated, strict=True) if factor is None]
     rest = np.isnan(factors)
-    peak = levels.strong_peak(traces.x[rest])
+    peak = levels.strong_peak(traces.x if rest.all() else traces.x[rest])
     factors[rest] = STRONG_PEAK / peak if gain and peak > 0 else 1
     if others and gain:
         message = (
@@ -116,7 +121,7 @@ def _with_units(traces: Traces, parts: list[Traces], gain: float | str | None) -
             "as those to Pam3CSK. Amplitudes are then relative to these cells: give other runs that same --gain."
         )
         traces.checks.append(Check("Units", "warn", message))
-    elif any(part.unit for part in others) or levels.off_scale(traces.x[rest], traces.noise[rest]):
+    elif any(part.unit for part in others) or levels.off_scale(peak, traces.noise[rest]):
         traces.calibrated, traces.unit = ~rest, max(part.unit for part in others) or _FILE_UNITS
         message = (
             f"The values are not in background SDs: strong responses reach {peak:.3g}, and would there reach about 5. "
@@ -154,10 +159,12 @@ def _overview(traces: Traces) -> Check:
     hours = " to ".join(dict.fromkeys(f"{(n - 1) / 12:.3g}" for n in (traces.frames.min(), traces.frames.max())))
     noise = f"; noise estimated from the trace for {estimated:,} cells" if estimated else ""
     unit = "taken as background SDs" if traces.unit == LIBRARY_UNIT else f"in {traces.unit}"
+    signals = [name for name in np.ravel(traces.decisions["signal"]) if len(name) > 1]
+    signal = f", from {listing(signals)}" if signals else ""
     return Check(
         "Input",
         "pass",
-        f"{cells}, {said('layout')}, every {said('frame_minutes')} min; {hours} h read. "
+        f"{cells}, {said('layout')}{signal}, every {said('frame_minutes')} min; {hours} h read. "
         f"Baseline {said('baseline')}{noise}. Values {unit}.",
     )
 

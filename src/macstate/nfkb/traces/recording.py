@@ -8,6 +8,7 @@ import pandas as pd
 from macstate.core.errors import InputError
 
 MOST_VALUES = 200_000_000
+IN_ROWS, IN_COLUMNS = "a row per cell", "a column per cell"
 
 
 @dataclass
@@ -21,11 +22,13 @@ class Recording:
     columns: pd.DataFrame
     signal: str = ""
     """The measurement's name."""
-    layout: str = "a row per cell"
+    layout: str = IN_ROWS
     channels: dict[str, np.ndarray] = field(default_factory=dict)
     """The other measurements that the track filters use, shaped like `values`."""
     summaries: list[str] = field(default_factory=list)
     """The labels of rows or columns that were left out for summing up the others."""
+    notes: list[str] = field(default_factory=list)
+    """Anything else that was left out, as warnings."""
     file: str = ""
     sheet: str = ""
     """Its place in a file that holds several."""

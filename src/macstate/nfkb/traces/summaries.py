@@ -10,7 +10,7 @@ from macstate.core.handmade import TOTAL
 from macstate.nfkb.traces import headings
 
 _SPREADS = r"s\.?d|s\.?e\.?m|st(an)?d(ard)?\.? ?(dev|err)[a-z]*|std|stdev|background"
-_WHOLE = re.compile(rf"{TOTAL.pattern}|({_SPREADS}|err|error|se|n|count|min|max|auc|bg|bkg)\W*")
+_WHOLE = re.compile(rf"{TOTAL.pattern}|({_SPREADS}|err|error|se|n|count|min|max|auc|bg|bkg|summary)\W*")
 _SPREAD, _CENTRE = (
     re.compile(rf"(?i)(?<![^\W_])({words})(?![^\W_])") for words in (_SPREADS, "mean|average|avg|median")
 )

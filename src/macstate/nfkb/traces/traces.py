@@ -1,6 +1,8 @@
 """Traces that are ready to measure, and the layout in which we write them."""
 
+import warnings
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,9 +52,9 @@ class Traces:
     @property
     def arrays(self) -> dict[str, Any]:
         """The fields that have a row or a value for each cell."""
-        return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return {name: own for name in Traces.__annotations__ if isinstance(own := getattr(self, name), np.ndarray)}
 
-    @property
+    @cached_property
     def usable(self) -> np.ndarray:
         """The cells that have values, and not all the same."""
         return np.fmax.reduce(self.x, axis=1) > np.fmin.reduce(self.x, axis=1)
@@ -81,7 +83,7 @@ class Traces:
         """The descriptive columns, then `table`. One that shares a name with a column of ours ends in _input."""
         own = beside(self.columns, table)
         own = own if "cell" in own or "cell" in table else own.assign(cell=own.index)[["cell", *own]]
-        return pd.concat([own.reset_index(drop=True), table.reset_index(drop=True)], axis=1)
+        return _after(own, table)
 
     def table(self) -> pd.DataFrame:
         """As a `traces.csv`."""
@@ -95,10 +97,22 @@ def traces_table(x: np.ndarray, minutes: np.ndarray, columns: pd.DataFrame, unit
     `x` is cells x frames; `minutes` count from the stimulus, and frames up to 0 give the baseline if any is negative.
     `unit` is LIBRARY_UNIT, "uM" (which is converted on reading), or any other name.
     """
-    values = pd.DataFrame(np.asarray(x, float), columns=[f"t={round(time, 4) + 0.0:.10g}min" for time in minutes])
+    values = pd.DataFrame(
+        np.array(x, float, order="F"), copy=False, columns=[f"t={round(time, 4) + 0.0:.10g}min" for time in minutes]
+    )
     if unit is not None:
-        values = pd.concat([pd.DataFrame({UNIT: unit}, values.index), values], axis=1)
-    return pd.concat([beside(columns, values).reset_index(drop=True).reindex(values.index), values], axis=1)
+        values.insert(0, UNIT, unit)
+    return _after(beside(columns, values).reset_index(drop=True).reindex(values.index), values)
+
+
+def _after(few: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The two side by side, row for row. `pd.concat` would copy the large table."""
+    table = table.copy(deep=False)
+    table.index = pd.RangeIndex(len(table))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        for at, (name, column) in enumerate(few.items()):
+            table.insert(at, name, column.set_axis(table.index))
+    return table
 
 
 def beside(own: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:

@@ -67,3 +67,49 @@ def test_subsets():
     assert design.select({"cluster": 1}).tolist() == [False, False, False, True]
     with pytest.raises(InputError, match="No sample"):
         design.select(["cluster=1", "file=x"])
+
+
+GROUPS = ["none", "LPS", "KO"]
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"),
+    [
+        (["bam/WT_1.sorted.bam", "bam/WT_11.sorted.bam", "bam/KO_WT_1.sorted.bam"], ["WT_1", "WT_11", "KO_WT_1"]),
+        (["GSM7_a_counts", "GSM8_b_counts", "GSM9_c_counts"], ["GSM7", "GSM8", "GSM9"]),
+        (["a1", "a2", "a3"], ["a1_FPKM", "a2_FPKM", "a3_FPKM"]),
+    ],
+)
+def test_names_match_inside_paths_accessions_and_units(names, keys):
+    design = Design.build(pd.DataFrame(index=names), pd.DataFrame({"group": GROUPS, "id": keys})[::-1])
+    assert design.labels("group").tolist() == GROUPS
+
+
+@pytest.mark.parametrize("keys", [["WT_1", "WT_2"], ["1", "2"], ["WT_2", "other"]])
+def test_a_part_that_fits_several_names_or_only_some_is_no_match(keys):
+    with pytest.raises(InputError, match="no column names"):
+        Design.build(pd.DataFrame(index=["WT_1_LPS", "WT_1_none", "WT_2_LPS"]), pd.DataFrame({"id": keys}))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mouse,group\n#1,none\n#2,LPS\n# a note,\n#3,KO\n",
+        "mouse,#1,#2,#3\ngroup,none,LPS,KO\nage,3,4,5\n",
+        '!Series_title\t"x"\n!Sample_title\t"#1"\t"#2"\t"#3"\n'
+        '!Sample_characteristics_ch1\t"group: none"\t"age: 4"\t"group: KO"\n'
+        '!Sample_characteristics_ch1\t"age: 3"\t"group: LPS"\t""\n'
+        '!series_matrix_table_begin\n"ID_REF"\t"GSM1"\t"GSM2"\t"GSM3"\n!series_matrix_table_end\n',
+    ],
+    ids=["numbered mice", "turned", "series matrix"],
+)
+def test_other_kinds_of_sheet(tmp_path, text):
+    (path := tmp_path / "sheet.txt").write_text(text)
+    assert Design.build(pd.DataFrame(index=["#1", "#2", "#3"]), path).labels("group").tolist() == GROUPS
+
+
+def test_the_workbook_s_sheet_that_names_the_samples_is_used(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame(1, ["TNF", "IL6"], list("abc")).to_excel(book, sheet_name="counts")
+        pd.DataFrame({"group": GROUPS}, list("abc")).to_excel(book, sheet_name="samples")
+    assert Design.build(pd.DataFrame(index=list("abc")), path).labels("group").tolist() == GROUPS

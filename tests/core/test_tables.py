@@ -167,3 +167,31 @@ def test_a_merged_label_belongs_to_each_of_its_rows(tmp_path):
     sheet = pd.DataFrame({"group": list("aaabb"), "sample": list("vwxyz"), "age": range(5)})
     sheet.set_index(["group", "sample"]).to_excel(tmp_path / "sheet.xlsx", startrow=1, startcol=2)
     assert read_frame(tmp_path / "sheet.xlsx")["group"].tolist() == list("aaabb")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("gene,a,b,\nTNF,1,2,x\nIL6,3,4,y\n", ["gene", "a", "b", ""]),
+        ("a,b,note\nTNF,1,2,\nIL6,3,4,\nCD14,1,2,\nIL1B,1,2,\nMRC1,1,2,x\n", ["", "a", "b", "note"]),
+        ("gene a b\nTNF\t1\t2\nIL6\t3\t4\n", ["gene", "a", "b"]),
+        ("ENSEMBL,101,102\nTNF,1,2\nIL6,3,4\n", ["ENSEMBL", "101", "102"]),
+    ],
+)
+def test_each_heading_stands_over_its_own_column(tmp_path, text, names):
+    (path := tmp_path / "table.txt").write_text(text)
+    assert parse(path)[0] == names
+
+
+@pytest.mark.parametrize("rows", [[300], [300, 400]])
+def test_a_quote_that_is_never_closed_swallows_no_rows(tmp_path, rows):
+    lines = [f"g{at}\t" + '"' * (at in rows) + f"5 prime\t{at}\n" for at in range(500)]
+    (path := tmp_path / "table.txt").write_text("gene\tabout\ta\n" + "".join(lines))
+    assert parse(path)[1] == [[at] for at in range(500)]
+
+
+@pytest.mark.parametrize(("name", "pack"), [("book.xlsx.gz", gzip.compress), ("book.csv", bytes)])
+def test_a_workbook_is_known_by_its_content(tmp_path, name, pack):
+    pd.DataFrame(VALUES, ["TNF", "IL6", "CD14"], ["a", "b"]).to_excel(book := tmp_path / "book.xlsx")
+    (path := tmp_path / name).write_bytes(pack(book.read_bytes()))
+    assert parse(path) == (["", "a", "b"], VALUES)

@@ -1,29 +1,23 @@
-"""The experiment's design: a sample sheet matched to the data's rows, and the roles of its columns."""
+"""The experiment's design: the columns that describe the samples, and their roles."""
 
-import os
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from macstate.core.errors import InputError, choose, listing, nearest
+from macstate.core.errors import InputError, choose, listing
 from macstate.core.numbers import Notation
 from macstate.core.result import Check
-from macstate.core.tables import read_frame
+from macstate.core.sheets import Sheet, as_text, joined
 
-Sheet: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Conditions = str | Sequence[str] | Mapping[str, Any]
 _ROLES = ("group", "within", "replicate", "pair")
 _VALUES = ("control", "reference")
 _MOST_LEVELS = 50
-_MOST_UNLISTED = 200  # Names for each row of a sheet, past which they are not worth trying as its key.
 BATCH = re.compile(r"(?i)(\b|_)(batch|run|lane|plate|flow.?cell|chip|date|experiment)(\b|_|id)")
 
 
@@ -46,7 +40,8 @@ class Design:
     @classmethod
     def build(cls, own: pd.DataFrame, samples: Sheet | None = None, **roles: str | None) -> "Design":
         """Join a sheet to the data's `own` columns, by its index or by any of those columns."""
-        design = cls(own) if samples is None else _join(own, samples)
+        columns, checks = (own, []) if samples is None else joined(own, samples)
+        design = cls(columns, checks=checks)
         named = {role: design.column(name) for role in _ROLES if (name := roles.get(role)) is not None}
         values = {role: str(value) for role in _VALUES if (value := roles.get(role)) is not None}
         if values and "group" not in named:
@@ -62,7 +57,7 @@ class Design:
     def labels(self, name: str) -> pd.Categorical:
         """A column as levels in order of appearance. Letter case and outer spaces make no new level."""
         codes, found = pd.factorize(self.columns[self.column(name)])
-        texts = [_text(value) for value in found]
+        texts = list(map(as_text, found))
         spelling = {text.casefold(): text for text in reversed(texts)}
         levels = pd.Index([text for text in dict.fromkeys(spelling[t.casefold()] for t in texts) if text])
         recode = levels.get_indexer([*(spelling[text.casefold()] for text in texts), ""])
@@ -138,7 +133,7 @@ class Design:
         else:
             wanted = [self._parse(text) for text in ([conditions] if isinstance(conditions, str) else conditions or ())]
         for name, values in wanted:
-            keep &= self.labels(name).isin([self.level(name, _text(value)) for value in values])
+            keep &= self.labels(name).isin([self.level(name, as_text(value)) for value in values])
         if not keep.any():
             raise InputError(f"No sample meets every condition of the subset {conditions}.")
         return keep
@@ -176,80 +171,3 @@ def names_in(names: str | Iterable[str], known: Container[str] = ()) -> list[str
     """Names given as a list, or as text with commas between them."""
     parts = ([name] if name in known else name.split(",") for name in ([names] if isinstance(names, str) else names))
     return list(dict.fromkeys(name.strip() for part in parts for name in part if name.strip()))
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str) and pd.isna(value):
-        return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
-
-
-def _loose(name: str) -> str:
-    """A name without what typing and R change: case, punctuation, and an X before a digit."""
-    name = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[^\w+]+|_+", "_", re.sub(r"^x(?=\d)", "", name)).strip("_")
-
-
-def _match(names: list[str], keys: list[str]) -> np.ndarray:
-    """For each name the row of `keys` that spells it, or -1. Loose spellings count only if unambiguous."""
-    exact = {key: row for row, key in enumerate(keys) if key}
-    rows = np.array([exact.get(name, -1) for name in names])
-    unused = sorted(set(exact.values()).difference(rows.tolist()))
-    if unused and (left := np.flatnonzero(rows < 0)).size:
-        spare = pd.Series(unused, [_loose(keys[row]) for row in unused])
-        wanted = pd.Series([_loose(names[at]) for at in left])
-        found = wanted.map(spare[~spare.index.duplicated(keep=False)]).where(~wanted.duplicated(keep=False))
-        rows[left] = found.fillna(-1).to_numpy(int)
-    return rows
-
-
-def _join(own: pd.DataFrame, samples: Sheet) -> Design:
-    if isinstance(samples, pd.DataFrame):
-        source, sheet = "The sample sheet", samples.rename(columns=str)
-        if not isinstance(sheet.index, pd.RangeIndex):
-            sheet = sheet.reset_index(drop=sheet.index.name in sheet.columns)
-    else:
-        source, sheet = str(samples), read_frame(Path(samples))
-    sheet = sheet.drop_duplicates().reset_index(drop=True)
-    texts = {name: list(map(_text, sheet[name])) for name in sheet}
-    # Of keys that match equally, the one with fewest repeats is the sheet's own.
-    texts = dict(sorted(texts.items(), key=lambda item: -len(set(item[1]))))
-
-    # The key is the pair of columns that describes most of the data's rows; one without repeats counts double.
-    best = (0.0, "", np.zeros(0, int), [""], np.zeros(0, int))
-    for values in (own.index, *(own[name] for name in own if own[name].dtype.kind != "f")):
-        codes, found = pd.factorize(values, use_na_sentinel=False)
-        if len(found) > max(_MOST_UNLISTED * len(sheet), 5000):
-            continue
-        names = [_text(value) for value in found]
-        for key, keys in texts.items():
-            rows = _match(names, keys)
-            counts = Counter(keys)
-            repeats = any(counts[keys[row]] > 1 for row in rows[rows >= 0])
-            if (merit := (rows >= 0)[codes].mean() / (1 + repeats)) > best[0]:
-                best = (merit, key, rows, names, codes)
-        if best[0] == 1:
-            break
-    matched, key, rows, names, codes = best
-    if not matched:
-        raise InputError(
-            f"{source}: no column names the samples. The data has {listing(own.index, 3)}; "
-            f"the sheet's first column has {listing(sheet.iloc[:, 0], 3)}."
-        )
-    keys = pd.Series(texts[key])
-    if not (repeated := keys[keys.duplicated() & keys.isin(keys[rows[rows >= 0]])]).empty:
-        raise InputError(
-            f"{source}: column {key!r} names {listing(repeated.unique())} more than once, with different "
-            "values. Give each one row; repeated sample names are numbered a, a.1, a.2."
-        )
-    checks = []
-    if missing := [name for name, row in zip(names, rows, strict=True) if row < 0]:
-        spare = [name for name in keys.drop(rows[rows >= 0]) if name][:5000]
-        hints = [
-            f"{name!r} (the sheet has {listing(close)})" if (close := nearest(name, spare)) else repr(name)
-            for name in missing[:6]
-        ]
-        message = f"{source} has no row for {len(missing):,} of {len(names):,} names: {', '.join(hints)}."
-        checks.append(Check("Sample sheet", "warn", f"{message} They are in no group."))
-    joined = sheet.reindex(rows[codes]).set_axis(own.index)
-    return Design(pd.concat([own.drop(columns=sheet.columns, errors="ignore"), joined], axis=1), checks=checks)

@@ -7,7 +7,9 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -31,6 +33,8 @@ MOST_EXPANSION, _ALWAYS_UNPACKED = 500, 200_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_BYTES, _ENCODING_BYTES = 4 << 20, 16 << 20
 _COMMA_NUMBER = re.compile(r"(?i)[-+]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]*,\d+)(e[-+]?\d+)?")
+_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
+_QUOTED = re.compile(r'"[^"]*"')
 _MOST_MERGED_CELLS = 100_000
 _MOST_PREAMBLE = 1_000_000  # A GEO platform file starts with a line for each sample ever run on it.
 
@@ -43,26 +47,33 @@ class Grid(Protocol):
     def head(self) -> list[Row]:
         """The first rows, blank ones included."""
 
-    def blocks(self, start: int, width: int) -> Iterator[Columns]:
-        """The rows from `start` on, a bounded number of bytes at a time."""
+    def pieces(self, start: int, width: int) -> Iterator[Any]:
+        """The rows from `start` on, a bounded number of bytes at a time, not yet split."""
+
+    def columns(self, piece: Any, width: int) -> Columns:
+        """A piece's cells. There are none if it holds only notes."""
 
 
 def open_grids(path: Path) -> list[Grid]:
-    """One grid for a text file; one for each visible sheet of a workbook."""
+    """One grid for a text file; one for each visible sheet of a workbook.
+
+    They are told apart by content, since instruments save text as .xls and GEO gzips workbooks.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a table is expected.")
-    if path.suffix.lower() not in WORKBOOK_SUFFIXES or _is_text_named_xls(path):
-        return [TextGrid(path)]
+    with reading(path), xopen(path, "rb", threads=0) as file:
+        if (start := file.read(4)) not in _WORKBOOK_STARTS:
+            return [TextGrid(path)]
+        content = io.BytesIO(start + file.read(max(_ALWAYS_UNPACKED, path.stat().st_size)))
     import python_calamine as calamine
 
-    with reading(path, calamine.CalamineError), path.open("rb") as file:
-        if zipfile.is_zipfile(file):
-            with reading(path, zipfile.BadZipFile):
-                _refuse_past(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
-        file.seek(0)
-        book = calamine.CalamineWorkbook.from_filelike(file)
+    with reading(path, calamine.CalamineError, zipfile.BadZipFile):
+        if zipfile.is_zipfile(content):
+            refuse_expansion(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
+        content.seek(0)
+        book = calamine.CalamineWorkbook.from_filelike(content)
         return [
-            RowGrid(sheet.name, _sheet_rows(book, sheet.name, merged=path.suffix.lower() != ".ods"))
+            RowGrid(sheet.name, _sheet_rows(book, sheet.name, merged=".ods" not in path.name.lower()))
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
@@ -81,13 +92,7 @@ def _sheet_rows(book: Any, name: str, merged: bool) -> list[list]:
     return rows
 
 
-def _is_text_named_xls(path: Path) -> bool:
-    """As ImageJ and many instruments save their tables."""
-    with reading(path), path.open("rb") as file:
-        return path.suffix.lower() == ".xls" and not file.read(4).startswith((b"\xd0\xcf\x11\xe0", b"PK"))
-
-
-def _refuse_past(path: Path, unpacked: int) -> None:
+def refuse_expansion(path: Path, unpacked: int) -> None:
     if unpacked > _ALWAYS_UNPACKED and unpacked > MOST_EXPANSION * path.stat().st_size and path.is_file():
         raise InputError(
             f"{path} unpacks to over {MOST_EXPANSION} times its size, which no real table does. "
@@ -101,13 +106,13 @@ def _line(file: IO[str], path: Path) -> str:
     return line
 
 
-def cell_text(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)
 
 
-def to_columns(rows: Iterable[Row], width: int) -> Columns:
+def _to_columns(rows: Iterable[Row], width: int) -> Columns:
     padded = [row[:width] + [""] * (width - len(row)) for row in rows]
     return [pa.array(column, pa.string()) for column in zip(*padded, strict=True)]
 
@@ -117,12 +122,15 @@ class RowGrid:
     sheet: str
     rows: list[list]
 
-    @property
+    @cached_property
     def head(self) -> list[Row]:
-        return [list(map(cell_text, row)) for row in self.rows[:HEAD_ROWS]]
+        return [list(map(_cell_text, row)) for row in self.rows[:HEAD_ROWS]]
 
-    def blocks(self, start: int, width: int) -> Iterator[Columns]:
-        yield to_columns((list(map(cell_text, row)) for row in self.rows[start:]), width)
+    def pieces(self, start: int, width: int) -> Iterator[list[list]]:
+        yield self.rows[start:]
+
+    def columns(self, piece: list[list], width: int) -> Columns:
+        return _to_columns((list(map(_cell_text, row)) for row in piece), width)
 
 
 @dataclass
@@ -135,8 +143,8 @@ class TextGrid:
         self._encoding = _encoding(self.path)
         with reading(self.path, csv.Error), self._open() as file:
             lines = _head_lines(file, self.path)
-            self._separator = _separator(lines)
-            reader = _split(lines, self._separator)
+            self.separator = _separator(lines)
+            reader = _split(lines, self.separator)
             self.head, self._lines_before = [], [0]
             for row in reader:
                 self.head.append(row)
@@ -145,32 +153,43 @@ class TextGrid:
     def _open(self) -> IO[str]:
         return xopen(self.path, "rt", encoding=self._encoding, errors="replace", threads=0)
 
-    def blocks(self, start: int, width: int) -> Iterator[Columns]:
-        with reading(self.path, csv.Error), self._open() as file:
+    def pieces(self, start: int, width: int) -> Iterator[bytes]:
+        with reading(self.path), self._open() as file:
             for _ in range(self._lines_before[start]):
                 file.readline()
-            # Each column of a block has a fixed cost, so a wide table takes larger blocks.
-            unpacked, size = 0, BLOCK_BYTES * min(1 + width // 1000, 4)
+            # Each column of a piece has a fixed cost, so even the widest table comes a hundred rows at a time.
+            unpacked, size = 0, max(BLOCK_BYTES, 250 * width)
             while text := file.read(size) + _line(file, self.path):
-                _refuse_past(self.path, unpacked := unpacked + len(text))
-                if columns := self._columns(text, width):
-                    yield columns
+                refuse_expansion(self.path, unpacked := unpacked + len(text))
+                yield (_single_spaces(text) if self.separator == " " else text).encode()
 
-    def _columns(self, text: str, width: int) -> Columns:
+    def columns(self, piece: bytes, width: int) -> Columns:
+        columns = None
+        with suppress(pa.ArrowInvalid):  # Arrow takes only rows of one width.
+            columns = self._parse(piece, width, quote='"')
+        rows = len(columns[0]) if columns else 0
+        if self.separator == "\t" and b'"' in piece and rows < piece.count(b"\n"):
+            # A quote that is never closed, as in "5 prime, swallows the rows below it.
+            with suppress(pa.ArrowInvalid):
+                if (literal := self._parse(piece, width, quote=False)) and len(literal[0]) > rows:
+                    return literal
+        return self._ragged(piece.decode(), width) if columns is None else columns
+
+    def _parse(self, piece: bytes, width: int, quote: str | bool) -> Columns:
         names = list(map(str, range(width)))
-        data = (_single_spaces(text) if self._separator == " " else text).encode()
-        try:
-            table = pa.csv.read_csv(
-                pa.py_buffer(data),
-                pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
-                pa.csv.ParseOptions(
-                    delimiter=self._separator, newlines_in_values=True, invalid_row_handler=_skip_notes
-                ),
-                pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-            )
-            return table.combine_chunks().to_batches()[0].columns if len(table) else []
-        except pa.ArrowInvalid:  # Arrow takes only rows of one width.
-            rows = list(_split(io.StringIO(text), self._separator))
+        table = pa.csv.read_csv(
+            pa.py_buffer(piece),
+            pa.csv.ReadOptions(column_names=names, block_size=len(piece) + 1, use_threads=False),
+            pa.csv.ParseOptions(
+                delimiter=self.separator, quote_char=quote, newlines_in_values=True, invalid_row_handler=_skip_notes
+            ),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        return table.combine_chunks().to_batches()[0].columns if len(table) else []
+
+    def _ragged(self, text: str, width: int) -> Columns:
+        with reading(self.path, csv.Error):
+            rows = list(_split(io.StringIO(text), self.separator))
         for row in rows:
             if any(cell.strip() for cell in row[width:]) and not row[0].startswith(COMMENT):
                 raise InputError(
@@ -182,7 +201,7 @@ class TextGrid:
                 f"{self.path} is truncated: its last row ({rows[-1][0][:40]!r}) stops after "
                 f"{len(rows[-1])} of {width} fields. Copy or export it again."
             )
-        return to_columns(rows, width)
+        return _to_columns(rows, width)
 
 
 def _encoding(path: Path) -> str:
@@ -217,7 +236,7 @@ def _head_lines(file: IO[str], path: Path) -> list[str]:
     while rows < HEAD_ROWS and (size < _HEAD_BYTES or rows < 20) and (line := _line(file, path)):
         if len(lines) == _MOST_PREAMBLE:
             raise InputError(f"{path} holds no table in its first {_MOST_PREAMBLE:,} lines.")
-        _refuse_past(path, size)
+        refuse_expansion(path, size)
         lines.append(line)
         rows += bool(line.strip()) and not line.startswith(COMMENT)
         size += len(line)
@@ -225,7 +244,8 @@ def _head_lines(file: IO[str], path: Path) -> list[str]:
 
 
 def _single_spaces(text: str) -> str:
-    return re.sub(r"(?m)^ +| +$| (?= )", "", text) if re.search(r"(?m)  |^ | $", text) else text
+    padded = text.startswith(" ") or text.endswith(" ") or any(run in text for run in ("  ", " \n", "\n "))
+    return re.sub(r"(?m)^ +| +$| (?= )", "", text) if padded else text
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -236,10 +256,10 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
 def _separator(lines: list[str]) -> str:
     """Of the marks that split the lower lines evenly, the one that fits most lines, the header included."""
     lines = [line for line in lines if line.strip() and not line.startswith(COMMENT)] or lines
-    lines = [re.sub(r'"[^"]*"', "q", line[:20_000]) for line in lines]
+    lines = [_QUOTED.sub("q", line[:20_000]) for line in lines]
     body = lines[len(lines) // 2 :]
     # In "Cell 1,5" the comma could be a decimal one, unless the header has as many.
-    decimal_commas = all(
+    decimal_commas = any("," in line for line in body) and all(
         len(line.split()) > 1 and all(_COMMA_NUMBER.fullmatch(word) for word in line.split() if "," in word)
         for line in lines
         if line in body or line.count(",") == lines[-1].count(",") > 0

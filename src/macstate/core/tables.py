@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,10 @@ from macstate.core.numbers import Notation, classify
 
 _HEADING = re.compile(
     r"(?i)^$|^(x|v1|index|unnamed.*)$|(id|name|symbol|gene|sample|cell|probe|feature|time|barcode)s?\d?\b|_id"
+    r"|ensembl|entrez|refseq|transcript"
 )
+_ID_HEADING = re.compile(r"(?i)\W*(|.*(gene|symbol|probe|ensembl|entrez|transcript).*|id|name)")
+_NOTE = re.compile(r"[!^]|#(?!\d)")  # Mice and donors are named #1, #2.
 _CELLS_AT_ONCE = 250_000
 _PROTECTED = r"^'([=+\-@\t\r'])"
 
@@ -31,6 +35,9 @@ class Block:
 
     columns: Columns
     notation: Notation
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
 
     def text(self, column: int) -> list[str]:
         return clean(self.columns[column])
@@ -62,20 +69,24 @@ class Table:
     rows_read: int = 0
 
     @cached_property
-    def _first(self) -> tuple[Columns, Iterator[Columns]]:
-        blocks = self.grid.blocks(self.start, len(self.names))
-        if not (first := next(blocks, None)):
-            raise InputError(f"{self.path} has a header and no rows.")
-        return first, blocks
+    def _first(self) -> tuple[Columns, Iterator[Any]]:
+        pieces = self.grid.pieces(self.start, len(self.names))
+        for piece in pieces:
+            if first := self.grid.columns(piece, len(self.names)):
+                return first, pieces
+        raise InputError(f"{self.path} has a header and no rows.")
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Notation]:
         columns = self._first[0]
         rows = len(columns[0])
-        picked = np.linspace(0, rows - 1, min(rows, max(20, 10_000 // len(columns)))).astype(int)
+        picked = np.linspace(0, rows - 1, min(rows, max(20, min(1000, 10_000 // len(columns))))).astype(int)
         cells = pa.concat_arrays(columns).take(np.add.outer(np.arange(len(columns)) * rows, picked).ravel())
         number, gap = (kind.reshape(len(columns), -1) for kind in classify(cells))
         numeric = number.sum(axis=1) > (~number & ~gap).sum(axis=1)
+        for at in np.flatnonzero(gap.all(axis=1)):  # A column of mostly blanks is judged by all that it holds.
+            numbers, gaps = classify(columns[at].unique())
+            numeric[at] = numbers.sum() > (~numbers & ~gaps).sum()
         # Whole-number ids say nothing about how measurements are written, and come first.
         measured = numeric & ((np.arange(len(columns)) > 0) | (numeric.sum() == 1))
         groupers = "," if self.grid.sheet else ".,"  # A workbook's stored numbers come with a decimal point.
@@ -90,11 +101,18 @@ class Table:
     def first(self) -> Block:
         return Block(self._first[0], self._sample[1])
 
-    def blocks(self) -> Iterator[Block]:
-        """The whole body, `first` included. It can be walked once."""
-        for columns in read_ahead(chain([self._first[0]], self._first[1])):
-            self.rows_read += len(columns[0])
-            yield Block(columns, self._sample[1])
+    def blocks(self, shortcut: Callable[[Any], Any] | None = None) -> Iterator[Block]:
+        """The whole body, `first` included. It can be walked once.
+
+        `shortcut` may make a further piece of the grid into something that serves as its block, or return None.
+        """
+
+        def parse(piece: Any) -> Block:
+            return (shortcut and shortcut(piece)) or Block(self.grid.columns(piece, len(self.names)), self._sample[1])
+
+        for block in read_ahead(chain([self.first], filter(len, map(parse, self._first[1])))):
+            self.rows_read += len(block)
+            yield block
 
 
 def numeric_table(path: Path, grid: Grid) -> Table | None:
@@ -104,25 +122,23 @@ def numeric_table(path: Path, grid: Grid) -> Table | None:
     if not (plain := [row for row in filled if not head[row][0].startswith(COMMENT)]):
         return None
     lower = slice(len(plain) // 2, None)
-    width = _width([head[row] for row in plain[lower]])
-    cells = pa.array([cell for row in plain for cell in _pad(head[row], width)])
+    body = _Body([head[row] for row in plain[lower]])
+    width = body.width
+    cells = pa.array([cell for row in plain for cell in _pad(head[row], width)], pa.string())
     number, gap = (kind.reshape(-1, width) for kind in classify(cells))
     numeric = number[lower].sum(axis=0) > (~number & ~gap)[lower].sum(axis=0)
     numbers, words = (kind[:, numeric].sum(axis=1) for kind in (number, ~number & ~gap))
-    data = (numbers > 0) & (words <= 0.2 * numeric.sum())
-    leading = [
-        at
-        for at in np.flatnonzero(data)
-        if len(head[plain[at]]) >= width - 1 and (words[at + 1 : at + 3] <= 0.2 * numeric.sum()).all()
-    ]
-    if not numeric.any() or not leading:
+    few_words = words <= 0.2 * numeric.sum()
+    leading = (
+        plain[at]
+        for at in np.flatnonzero((numbers > 0) & few_words)
+        if len(head[plain[at]]) >= width - 1 and few_words[at + 1 : at + 3].all()
+    )
+    if (start := next(leading, None)) is None:
         return None
-    start = plain[leading[0]]
-    body = [head[row] for row in plain[lower]]
 
     def named(row: int) -> list[str]:
-        cells = _pad(_aligned(head[row], body, width), width)
-        return [cell for cell, wanted in zip(cells, numeric, strict=True) if wanted and cell.strip()]
+        return list(filter(str.strip, compress(body.aligned(head[row]), numeric)))
 
     headings = [
         row
@@ -132,7 +148,7 @@ def numeric_table(path: Path, grid: Grid) -> Table | None:
         and _filled(head[row]) >= width - 1 - (row in plain) * (width // 2)
         and len(named(row)) > numeric.sum() / 2
     ]
-    if len(set(named(start))) == len(named(start)) and _heads_numbers(head[start], body, width, headings):
+    if len(set(named(start))) == len(named(start)) and _heads_numbers(head[start], body, headings):
         headings, start = [start], start + 1  # The samples, or the genes, are named by numbers.
     headings = [row for row in headings if row in plain] or headings[-1:]
 
@@ -142,35 +158,40 @@ def numeric_table(path: Path, grid: Grid) -> Table | None:
 
     header = max(headings, key=merit, default=None)
     if header is not None:  # A first row with a typing slip is still data, and the slip must be reported.
-        start = min(
-            [start, *(row for at, row in enumerate(plain) if row > header and numbers[at] >= max(words[at], 1))]
-        )
-    names = [] if header is None else _aligned(head[header], body, width)
-    names = clean(pa.array(_pad(names, max(width, _filled(names)))))
-    return Table(path, grid, start, names, [head[row] for row in filled if row < start and row != header])
+        start = min([start, *(row for row in compress(plain, numbers >= np.maximum(words, 1)) if row > header)])
+    above = [head[row] for row in filled if row < start and row != header]
+    names = body.aligned(head[header]) if header is not None else _spaced_header(above, body)
+    return Table(path, grid, start, clean(pa.array(_pad(names, max(width, _filled(names))))), above)
 
 
 def read_frame(path: Path) -> pd.DataFrame:
     """A table with a header, such as a sample sheet, with every cell as text and "" for a blank one."""
     for grid in open_grids(path):
-        head = grid.head
-        filled = [row for row in range(len(head)) if any(map(str.strip, head[row]))]
-        body = [head[row] for row in filled if not head[row][0].startswith(COMMENT)]
-        if len(filled) < 2 or not body:
-            continue
-        body = body[len(body) // 2 :]
-        width = _width(body)
-        usual = np.median([sum(bool(cell.strip()) for cell in row) for row in body])
-        rows = {row: _aligned(head[row], body, width) for row in filled}
-        header = next(row for row, cells in rows.items() if 1 + sum(map(bool, cells[1:])) >= usual)
-        names = clean(pa.array(_pad(rows[header], max(width, len(rows[header])))))
-        blocks = Table(path, grid, header + 1, names, []).blocks()
-        frame = pd.concat([pd.DataFrame({at: block.text(at) for at in range(len(names))}) for block in blocks])
-        frame.columns = distinct(name or f"column {at + 1}" for at, name in enumerate(names))
-        used = frame != ""
-        rows_kept = used.any(axis=1) & ~frame.iloc[:, 0].str.startswith("#")
-        return frame.loc[rows_kept, used.any() | (np.array(names) != "")].reset_index(drop=True)
+        if (frame := text_frame(path, grid)) is not None:
+            return frame
     raise InputError(f"{path} holds no table: it needs a header and at least one row.")
+
+
+def text_frame(path: Path, grid: Grid) -> pd.DataFrame | None:
+    """As `read_frame`, of one grid. None if it has no header with a row below it."""
+    head = grid.head
+    filled = [row for row in range(len(head)) if any(map(str.strip, head[row]))]
+    plain = [head[row] for row in filled if not _NOTE.match(head[row][0])]
+    if len(filled) < 2 or not plain:
+        return None
+    body = _Body(plain[len(plain) // 2 :])
+    usual = np.median([sum(bool(cell.strip()) for cell in row) for row in body.rows])
+    header = next(row for row in filled if 1 + sum(map(bool, body.aligned(head[row])[1:])) >= usual)
+    if header == filled[-1]:
+        return None
+    names = body.aligned(head[header])
+    names = clean(pa.array(_pad(names, max(body.width, len(names)))))
+    blocks = Table(path, grid, header + 1, names, []).blocks()
+    frame = pd.concat([pd.DataFrame({at: block.text(at) for at in range(len(names))}) for block in blocks])
+    frame.columns = distinct(name or f"column {at + 1}" for at, name in enumerate(names))
+    used = frame != ""
+    rows_kept = used.any(axis=1) & ~frame.iloc[:, 0].str.match(_NOTE)
+    return frame.loc[rows_kept, used.any() | (np.array(names) != "")].reset_index(drop=True)
 
 
 def clean(cells: pa.Array) -> list[str]:
@@ -201,10 +222,36 @@ def distinct(names: Iterable[str]) -> list[str]:
     return names
 
 
-def _width(rows: list[Row]) -> int:
-    """The commonest number of fields; more if rows often leave their last blank cells out."""
-    lengths = Counter(map(len, rows))
-    return max(length for length, count in lengths.items() if count >= 0.1 * len(rows))
+@dataclass
+class _Body:
+    """Some rows that are surely below the header."""
+
+    rows: list[Row]
+
+    @cached_property
+    def width(self) -> int:
+        """The commonest number of fields; more if rows often leave their last blank cells out."""
+        lengths = Counter(map(len, self.rows))
+        return max(length for length, count in lengths.items() if count >= 0.1 * len(self.rows))
+
+    @cached_property
+    def _ends(self) -> Counter[int]:
+        return Counter(map(_filled, self.rows))
+
+    def aligned(self, header: Row) -> Row:
+        """R leaves the row names' heading out, so its header is one field short. Excel then adds a blank one."""
+        end, usual = _filled(header), self._ends.most_common(1)[0][0]
+        if len(header) > end:
+            short = end == usual - 1 and not (_ID_HEADING.fullmatch(header[0]) and self._has_one_id())
+        else:  # The last column may be mostly blank.
+            short = end == usual - 1 or (end == self.width - 1 and self._ends[self.width] and self._is_even())
+        return ["", *header[:end]] if short and header[0].strip() and header not in self.rows else header
+
+    def _has_one_id(self) -> bool:
+        return classify(pa.array(_pad(self.rows[-1], 2)))[0].tolist() == [False, True]
+
+    def _is_even(self) -> bool:
+        return all(len(row) == self.width for row in self.rows)
 
 
 def _pad(row: Row, width: int) -> Row:
@@ -215,16 +262,15 @@ def _filled(row: Row) -> int:
     return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
 
 
-def _aligned(header: Row, body: list[Row], width: int) -> Row:
-    """R leaves the row names' heading out, so its header is one field short."""
-    ends = Counter(map(_filled, body)).most_common(1)[0][0]
-    short = _filled(header) == ends - 1 > 0 and header[0].strip() and header not in body
-    return ["", *header][: max(width, ends)] if short else header
-
-
-def _heads_numbers(row: Row, body: list[Row], width: int, headings: list[int]) -> bool:
+def _heads_numbers(row: Row, body: _Body, headings: list[int]) -> bool:
     """Whether a first row of numbers is a header, going by the cell in its corner."""
-    corner = _aligned(row, body, width)[0].strip()
+    corner = body.aligned(row)[0].strip()
     if not corner:
-        return not headings and bool(body[-1][0].strip())
-    return bool(_HEADING.search(corner)) and not any(_HEADING.search(other[0]) for other in body[-3:])
+        return not headings and bool(body.rows[-1][0].strip())
+    return bool(_HEADING.search(corner)) and not any(_HEADING.search(other[0]) for other in body.rows[-3:])
+
+
+def _spaced_header(above: list[Row], body: _Body) -> Row:
+    """A header that a script wrote with spaces, over a body with tabs. Empty if there is none."""
+    words = above[-1][0].split() if above and len(above[-1]) == 1 else []
+    return words if len(words) == body.width > 2 and _ID_HEADING.fullmatch(words[0]) else []

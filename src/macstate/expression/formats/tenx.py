@@ -76,7 +76,8 @@ def _listed(matrix: Path, kind: str, *lengths: int) -> list[list[str]]:
         pattern = re.compile(rf"(?i){start}[._-]?({kind})\.(tsv|txt|csv)(\.\w+)?")
         if found := sorted(path for path in matrix.parent.iterdir() if pattern.fullmatch(path.name)):
             grid = TextGrid(found[0])
-            blocks = zip(*grid.blocks(0, len(next(filter(None, grid.head), [""]))), strict=True)
+            width = len(next(filter(None, grid.head), [""]))
+            blocks = zip(*(grid.columns(piece, width) for piece in grid.pieces(0, width)), strict=True)
             if not (columns := [clean(pa.concat_arrays(parts)) for parts in blocks]):
                 raise InputError(f"{found[0]} is empty.")
             has_header = len(columns[0]) not in lengths and len(columns[0]) - 1 in lengths

@@ -25,8 +25,8 @@ cat(system.time(cv.glmnet(x, y, family = "multinomial", alpha = 0.8, standardize
 SOLVER = """
 import sys, timeit, numpy as np, pandas as pd
 from concurrent.futures import ThreadPoolExecutor
-from macstate.discover.elastic_net import fit_path, penalty_path
-from macstate.discover.repeats import Problem, cross_validate, draw_folds
+from macstate.discover.macidr.elastic_net import fit_path, penalty_path
+from macstate.discover.macidr.repeats import Problem, cross_validate, draw_folds
 x = np.ascontiguousarray(pd.read_csv(sys.argv[1] + "/values.csv", index_col=0))
 y = pd.factorize(pd.read_csv(sys.argv[1] + "/samples.csv")["label"])[0]
 def run():

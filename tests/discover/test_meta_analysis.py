@@ -9,7 +9,8 @@ from scipy import stats
 import macstate
 from macstate import InputError, simulate
 from macstate.cli import commands
-from macstate.discover import effects, meta_analysis, studies
+from macstate.discover import meta_analysis
+from macstate.discover.meta import effects, replicates
 
 STATES = ["M0", "IL4", "IFNg"] * 3
 
@@ -60,17 +61,42 @@ def test_it_matches_limma_and_metafor(data):
     assert result.headline["significant"] == summary["significant"].to_dict()
 
 
-def test_comparisons_that_the_formula_gets_wrong_are_left_out(data):
+def test_the_default_normalises_and_gives_small_comparisons_a_sound_effect(data):
     result = on_test_set(data)
-    assert (result["comparisons"][["controls", "treated"]].sum(axis=1) >= 4).all()
-    for cause in ("under 4 samples", "without controls: 'MTAB3309'", "without replicates", "one study only"):
+    for cause in ("without controls: 'MTAB3309'", "without replicates"):
         assert cause in repr(result)
-    same = expected(data, "meta_results").query("state.str.startswith('MLPS')")
-    same = same.merge(result["effects"].reset_index(), "left", ["state", "gene"])
-    np.testing.assert_allclose(same["z_x"], same["z_y"], atol=1e-3)
-    assert result["effects"].loc["Mdex", "tau2"].isna().all()
-    assert "--normalise: 'Own: MLPSearly'" in repr(result)
-    assert "--normalise" not in repr(on_test_set(data, normalise=True))
+    each = result["study_effects"].groupby(["state", "study"], observed=True)
+    assert each["log2_fold_change"].median().abs().max() < 0.15  # As given, over 0.5 in the authors' own study.
+    assert each["effect"].std().between(0.5, 8).all()  # As published, 0 for three samples.
+    same = expected(data, "meta_results").merge(result["effects"].reset_index(), "left", ["state", "gene"])
+    assert same["z_x"].corr(same["z_y"]) > 0.85
+
+
+def test_g_is_not_shrunk_by_the_size_of_the_groups():
+    rng, state = np.random.default_rng(0), np.arange(6) // 3
+    spread = np.sqrt(8 / rng.chisquare(8, 20_000))
+    fit = effects.fit_study(spread * (rng.normal(size=(6, len(spread))) + 2 * state[:, None]), state)
+    variance, prior_df, _ = effects.moderate(fit.variance, fit.df)
+    g, _ = effects.hedges(fit.changes[0], variance, fit.unscaled[0], fit.df + prior_df)
+    assert g.mean() == pytest.approx(2, abs=0.06)
+
+
+@pytest.mark.parametrize("form", ["logs", "linear", "counts"])
+def test_a_panel_of_induced_genes_keeps_its_rise(form):
+    tables = [simulate.bulk_counts(["M0"] * 6, seed=seed).add_prefix(f"{seed}_") for seed in range(2)]
+    induced = tables[0].index[tables[0].min(axis=1) > 100][::10]
+    tables = [(table if form == "counts" else 1e6 * table / table.sum()).reindex(induced).dropna() for table in tables]
+    tables = [table * np.repeat([1, 4], 3) for table in tables]
+    sheet = pd.DataFrame({"label": (["M0"] * 3 + ["x"] * 3) * 2}, np.concatenate([table.columns for table in tables]))
+    result = analyse([np.log2(1 + table) for table in tables] if form == "logs" else tables, sheet, study="file")
+    assert ("housekeeping genes" in repr(result)) == (form == "counts")
+    assert result["effects"]["log2_fold_change"].median() == pytest.approx(0 if form == "counts" else 2, abs=0.15)
+
+
+def test_counts_and_cpm_are_not_one_study(labs):
+    (first, second, *_), sheet = labs
+    with pytest.raises(InputError, match="'lab0' are on different scales"):
+        analyse([first.iloc[:, :4], 1e6 * first.iloc[:, 4:] / first.iloc[:, 4:].sum() / 20, second], sheet)
 
 
 def test_the_report_has_forests_with_95_percent_intervals(pooled, show):
@@ -155,6 +181,14 @@ def test_swapped_labels_are_pointed_out(labs):
     assert "against the other studies of their state: 'lab2: IL4'" in repr(analyse(labs[0], sheet))
 
 
+def test_a_study_given_twice_is_pointed_out(labs, pooled):
+    (first, second, *_), sheet = labs
+    again = sheet.query("lab == 'lab0'").rename(index="{}_again".format).assign(lab="again")
+    result = analyse([first, second, np.log2(1 + first.add_suffix("_again"))], pd.concat([sheet, again]))
+    assert "gene for gene: 'lab0', 'again'" in repr(result)
+    assert "gene for gene" not in repr(pooled)
+
+
 def test_an_empty_sample_is_left_out_and_studies_must_share_genes(labs):
     (first, second, *_), sheet = labs
     result = analyse([first.assign(lab0_M0_1=0), second], sheet)
@@ -212,7 +246,7 @@ def test_bad_input_is_named(labs, change, options, cause):
         analyse(labs[0], change(labs[1]), **options)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(meta_analysis, "MOST_COMPARISONS"), (studies, "MOST_VALUES")])
+@pytest.mark.parametrize(("module", "limit"), [(meta_analysis, "MOST_COMPARISONS"), (replicates, "MOST_VALUES")])
 def test_too_much_is_refused_with_its_memory(labs, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 7)
     with pytest.raises(InputError, match=r"would take [\d.]+ GB"):

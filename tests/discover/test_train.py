@@ -36,6 +36,34 @@ def test_a_new_state_is_learned_and_transfers(labs, tmp_path, fresh):
     assert scores["activity_TGFb"].iloc[2] == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.parametrize("fresh", [False, True])
+def test_known_stimuli_under_other_names_keep_their_activities(fresh):
+    names = {"M0": "M0", "LPS_IFNg": "M1", "IL4": "M2"}
+    tables, sheets = zip(*(study(seed, [*names] * 2) for seed in range(2)), strict=True)
+    result = macstate.train(tables, samples=pd.concat(sheets).replace(names), label="label", study="lab", fresh=fresh)
+    assert result.decisions["resembles"] == {"M1": "LPS_IFNg", "M2": "IL4"}
+    counts = study(9, [*names] + ["IFNg"] * (not fresh))[0]
+    shipped, scores = state(counts), state(counts, model=result.model)
+    assert scores["state"].tolist() == [*names.values()] + ["IFNg"] * (not fresh)
+    columns = ["polarity", "activity_LPS", "activity_IFNg", "activity_IL4"]
+    np.testing.assert_allclose(scores[columns], shipped[columns], atol=0.45 if fresh else 0.3)
+
+
+def test_a_shipped_name_is_known_as_people_type_it():
+    counts, sheet = study(0, ["M0", "IL4", "LPS_IFNg"] * 2)
+    typed = sheet.replace({"M0": "none", "IL4": "IL-4", "LPS_IFNg": "LPS + IFN-γ"})
+    result = macstate.train(counts, samples=typed, label="label", control="none")
+    assert result["calls"]["label"].equals(sheet["label"].rename_axis("sample").astype(object))
+
+
+def test_a_study_that_does_not_respond_neither_vetoes_a_state_nor_stops_its_fold(labs):
+    tables = [*labs[0][:2], study(2, ("M0", "M0", "IL4", "IL4", "M0", "M0"))[0]]
+    result = macstate.train(tables, samples=labs[1], label="label", study="lab")
+    assert result["markers"].loc["TGFb", "gene"].isin(PLANTED).sum() >= 50
+    with pytest.raises(InputError, match="twofold against the controls in 'TGFb'"):
+        macstate.train([tables[0], tables[2]], samples=labs[1], label="label", study="lab")
+
+
 def test_a_lab_s_own_baseline_ends_its_false_calls():
     counts = simulate.bulk_counts(["IFNb"] * 4)
     assert set(state(counts)["state"]) == {"IFNb"}

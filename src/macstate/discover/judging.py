@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from macstate.core.result import Section
+from macstate.core.errors import listing
+from macstate.core.result import Check, Section
 from macstate.discover.labelled import Labelled
 from macstate.report import figures
 from macstate.stats.validation import cross_predict, grouped_folds, macro_f1, permutation_null, stratified_folds
+
+MOST_STUDY_FOLDS = 10
+ON_A_RANDOM_SPLIT = "On a random split, which flatters it (--study would hold out whole donors or studies)"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,18 @@ class Judgement:
             f"{found['macro_f1_null']:.2f} with shuffled labels)."
         )
 
+    def checks(self) -> list[Check]:
+        rates = self.tables["rates"]
+        if len(rates) > 1 and self.score <= self.headline["macro_f1_null_95"]:
+            if self.score == 1:
+                message = "Every held-out call is right, and with so few samples or studies that could be chance."
+                return [Check("Accuracy", "warn", f"{message} Add more.")]
+            message = "The held-out calls are no better than with shuffled labels. Do not rely on this model."
+            return [Check("Accuracy", "fail", message)]
+        if len(missed := rates.index[rates["sensitivity"] < 0.5]):
+            return [Check("Accuracy", "warn", f"Most held-out samples are called wrongly for {listing(missed, 12)}.")]
+        return []
+
     def section(self) -> Section:
         calls, confusion = self.tables["calls"], self.tables["confusion"]
         by_study = (calls.iloc[:, -1] == calls["label"]).groupby(calls["study"]).agg(samples="size", right="sum")
@@ -43,52 +59,46 @@ class Judgement:
         )
 
 
-def judge(
-    labelled: Labelled,
-    predict: Callable[[np.ndarray], np.ndarray],
-    random_folds: int,
-    most_study_folds: int | None = None,
-    seed: int = 0,
-) -> Judgement:
+def judge(labelled: Labelled, predict: Callable[[np.ndarray], np.ndarray], random_folds: int, seed: int) -> Judgement:
     """`predict(held_out)` trains on the other rows, and names the label of each held-out one."""
     calls, studies = labelled.rows.copy(), labelled.studies
     truth, names = pd.factorize(calls["label"])
     calls["call_random_split"] = cross_predict(stratified_folds(truth, random_folds, seed), predict)
-    how = "On a random split of this one study, which flatters it"
-    if count := studies.max():
-        folds = grouped_folds(truth, studies, most_study_folds, seed)
-        calls["call"] = cross_predict(folds, predict)
-        how = f"With each of {count + 1} studies left out in turn"
-        how = how if folds.max() == count else f"With the {count + 1} studies left out in {folds.max() + 1} groups"
-    judged = calls.iloc[:, -1]
-    # Shuffling inside studies that each hold one label would change nothing.
-    mixed = calls.groupby("study")["label"].nunique().max() > 1
-    null = permutation_null(truth, names.get_indexer(judged), studies * mixed, seed=seed)
+    if grouped := studies.any():
+        calls["call"] = cross_predict(grouped_folds(truth, studies, MOST_STUDY_FOLDS, seed), predict)
+    judged = names.get_indexer(calls.iloc[:, -1])
     headline = {
         "macro_f1": macro_f1(truth, names.get_indexer(calls["call_random_split"])),
-        "macro_f1_grouped": macro_f1(truth, names.get_indexer(judged)) if count else None,
-        "accuracy": float((judged == calls["label"]).mean()),
-        "macro_f1_null": float(null.mean()),
-        "macro_f1_null_95": float(np.quantile(null, 0.95)),
+        "macro_f1_grouped": macro_f1(truth, judged) if grouped else None,
+        "accuracy": float((judged == truth).mean()),
+        **by_chance(truth, judged, studies, seed),
     }
-    confusion = pd.crosstab(calls["label"].to_numpy(), judged.to_numpy(), rownames=["label"], colnames=["call"])
+    confusion = calls.groupby(["label", calls.iloc[:, -1].rename("call")]).size().unstack(fill_value=0)
     confusion = confusion.reindex(columns=confusion.index.union(confusion.columns, sort=False), fill_value=0)
-    return Judgement({"calls": calls, "confusion": confusion, "rates": rates(confusion)}, headline, how)
+    tables = {"calls": calls, "confusion": confusion, "rates": rates(confusion)}
+    return Judgement(tables, headline, how_held_out(studies.max() + 1))
+
+
+def how_held_out(studies: int) -> str:
+    if studies > MOST_STUDY_FOLDS:
+        return f"With the {studies} studies left out in {MOST_STUDY_FOLDS} groups"
+    return f"With each of {studies} studies left out in turn" if studies > 1 else ON_A_RANDOM_SPLIT
+
+
+def by_chance(truth: np.ndarray, calls: np.ndarray, groups: np.ndarray, seed: int) -> dict[str, float]:
+    """The summary's figures for held-out calls against shuffled labels."""
+    null = permutation_null(truth, calls, groups, seed=seed)
+    return {"macro_f1_null": float(null.mean()), "macro_f1_null_95": float(np.quantile(null, 0.95))}
 
 
 def rates(confusion: pd.DataFrame) -> pd.DataFrame:
     """Each label against the rest. The columns of `confusion` start with its rows."""
     counts = confusion.to_numpy()
-    hits, actual, claimed, total = (
-        counts.diagonal(),
-        counts.sum(axis=1),
-        counts.sum(axis=0)[: len(counts)],
-        counts.sum(),
-    )
-    rejections = total - actual - claimed + hits
+    hits, actual, claimed = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)[: len(counts)]
+    rejections = counts.sum() - actual - claimed + hits
     table = pd.DataFrame({"tp": hits, "fp": claimed - hits, "tn": rejections, "fn": actual - hits}, confusion.index)
     return table.assign(
         sensitivity=hits / actual,
         specificity=table["tn"] / (table["tn"] + table["fp"]),
-        accuracy=(hits + rejections) / total,
+        accuracy=(hits + rejections) / counts.sum(),
     )

@@ -18,11 +18,6 @@ LEAST_SAMPLES = 2
 MOST_STATES = 30
 
 
-def is_empty(values: np.ndarray, axis: int) -> np.ndarray:
-    """Which samples have one value, or none, for all of their genes, as after a failed library."""
-    return ~(np.fmax.reduce(values, axis=axis) > np.fmin.reduce(values, axis=axis))
-
-
 @dataclass(frozen=True)
 class Labelled:
     dataset: Dataset
@@ -100,13 +95,13 @@ class Labelled:
             )
 
     def seen_once(self) -> list[Check]:
+        """With one study in all, the accuracy already comes with that caution."""
         once = self.rows.groupby("label")["study"].nunique().loc[lambda studies: studies == 1].index
         message = (
             f"Seen in one study only: {listing(once)}. What is learned from it cannot be told from that study's "
-            "quirks, and a new state among these is always wrong when its study is left out. Add a second study, "
-            "named by --study."
+            "quirks, and a new state among these is always wrong when its study is left out. Add a second study."
         )
-        return [Check("Studies", "warn", message)] if len(once) else []
+        return [Check("Studies", "warn", message)] if len(once) and self.studies.any() else []
 
     def result(
         self, report: Callable[[Result], Report], checks: list[Check], decisions: dict[str, Any], **parts: Any

@@ -22,6 +22,11 @@ def measured_genes(dataset: Dataset) -> np.ndarray:
     return found[found >= 0]
 
 
+def is_empty(values: np.ndarray, axis: int) -> np.ndarray:
+    """Which samples have one value, or none, for all of their genes, as after a failed library."""
+    return ~(np.fmax.reduce(values, axis=axis) > np.fmin.reduce(values, axis=axis))
+
+
 def refuse_past(rows: int, samples: int, most_values: int = MOST_VALUES) -> None:
     if rows * samples > most_values:
         raise InputError(
@@ -31,15 +36,15 @@ def refuse_past(rows: int, samples: int, most_values: int = MOST_VALUES) -> None
         )
 
 
-def log2_matrix(dataset: Dataset, keep: np.ndarray | None = None, most_values: int = MOST_VALUES) -> pd.DataFrame:
+def log2_matrix(dataset: Dataset, keep: np.ndarray | None = None) -> pd.DataFrame:
     """Gene symbols x the kept samples, as float32, with NaN where a sample lacks a gene.
 
     Logs keep their values, in base 2. Linear values become log2(1 + x), after bulk counts have become TPM and
-    cells' counts a share of 10,000. Past `most_values` it refuses before reading.
+    cells' counts a share of 10,000. Past MOST_VALUES it refuses before reading.
     """
     wanted = measured_genes(dataset)
     samples = dataset.samples if keep is None else dataset.samples[keep]
-    refuse_past(len(wanted), len(samples), most_values)
+    refuse_past(len(wanted), len(samples), MOST_VALUES)
     values = np.empty((len(wanted), len(samples)), np.float32)
     step = _VALUES_AT_ONCE // len(wanted) + 1
 
@@ -58,6 +63,8 @@ def _log2(block: Block, wanted: np.ndarray) -> np.ndarray:
     values = block.take_normalised(wanted).toarray()
     if block.scale.plus_one:
         values += 1
-    np.log2(values, out=values, where=values > 0)
+    else:  # The log of 0, written as -Inf, must not come out above the lowest measured value.
+        np.maximum(values, values.min(axis=1, keepdims=True, initial=1, where=values > 0), out=values)
+    np.log2(values, out=values)
     values[:, block.panel.columns(wanted) < 0] = np.nan
     return values

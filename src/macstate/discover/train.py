@@ -13,8 +13,8 @@ from macstate.core.result import Result
 from macstate.core.running import command
 from macstate.core.workers import Scheduler
 from macstate.discover.labelled import Labelled
-from macstate.discover.train_macidr import train_macidr
-from macstate.discover.train_macspectrum import train_macspectrum
+from macstate.discover.macidr.train import train_macidr
+from macstate.discover.macspectrum.train import train_macspectrum
 from macstate.discover.train_state import train_state
 from macstate.expression.methods.gene_sets import GeneLists
 from macstate.expression.state.model import REST

@@ -130,6 +130,20 @@ def test_relations_that_studies_make_are_said_to_be_so(planted):
     assert "differences between studies" in result.answer
 
 
+def test_files_are_taken_for_batches(planted):
+    values, _, kinds = planted
+    high = values.loc[kinds == "other"].mean() > values.loc[kinds == "other"].mean().mean()
+    values = values[kinds.isin(["other", "flat"])]
+    assert boolean_network([values.loc[:, high], values.loc[:, ~high]]).headline["fdr_within_studies"] == 1
+
+
+def test_an_empty_sample_sets_no_threshold(planted):
+    values = planted[0].iloc[:, :60]
+    result = boolean_network(values.assign(failed=0.0))
+    assert "Left out, as empty: 'failed'" in repr(result)
+    pd.testing.assert_frame_equal(result["genes"], boolean_network(values)["genes"])
+
+
 def test_studies_too_small_to_hold_out_give_no_figure(planted):
     values, sheet, _ = planted
     sheet = sheet.assign(study=np.arange(240) % 2, late=sheet["place"] > 0.45)

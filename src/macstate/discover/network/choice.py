@@ -10,14 +10,15 @@ import pandas as pd
 from macstate.core.chunks import Progress
 from macstate.core.compiled import kernel
 from macstate.core.errors import InputError, listing
+from macstate.discover.judging import MOST_STUDY_FOLDS
 from macstate.discover.network.build import Network, Settings, build, call_levels
 from macstate.discover.network.levels import Levels
 from macstate.expression.methods.smart import composite
 from macstate.stats.basic import cross_counts
-from macstate.stats.validation import cross_predict, grouped_folds, stratified_folds
+from macstate.stats.validation import grouped_folds, held_out_parts, stratified_folds
 
 LEAST_MEMBERS, MOST_CLASSES = 3, 20
-RANDOM_FOLDS, MOST_STUDY_FOLDS = 10, 10
+RANDOM_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,10 @@ class Trial:
     """For each two classes, their held-out `pairs`, and the share in the order that training gave (`auc`)."""
 
     @property
+    def was_made(self) -> bool:
+        return bool(np.isfinite(self.scores).any())
+
+    @property
     def auc(self) -> float | None:
         return float(self.pairs["auc"].mean()) if self.pairs["auc"].count() else None
 
@@ -138,35 +143,32 @@ def cross_validate(
 ) -> Trial:
     """Thresholds, network, paths and choice are made anew without each fold. Pairs are compared inside `groups`."""
     size = len(labels.names)
-    scores, (right, pairs) = np.full(len(folds), np.nan), np.zeros((2, size, size))
-
-    def predict(held_out: np.ndarray) -> np.ndarray:
-        choice = None
-        if folds[held_out][0] >= 0 and (~held_out).sum() >= settings.rule.least_samples:
-            thresholds, calls = call_levels(values, ~held_out)
-            network = build(calls, settings, next(passes))
-            choice = choose_path(path_scores(values, thresholds, network, ~held_out), labels, ~held_out)
+    scores, calls = np.full(len(folds), np.nan), np.full(len(folds), -1)
+    right, pairs = np.zeros((2, size, size))
+    for held_out in held_out_parts(folds):
+        if choice := _choose_anew(values, labels, ~held_out, settings, next(passes)):
+            scores[held_out], calls[held_out] = choice.scores[held_out], choice.calls()[held_out]
         known = held_out & (labels.classes >= 0)
-        if choice:
-            scores[held_out] = choice.scores[held_out]
-        # Without a path or an order, a pair counts as a coin toss.
-        above = choice.above if choice else 0
         wins = count_wins(np.nan_to_num(scores[None, known]), labels.classes[known], groups[known], size)[0]
-        right[:] += (wins + wins.T + above * (wins - wins.T)) / 2
-        pairs[:] += wins + wins.T
-        return choice.calls()[held_out] if choice else np.full(held_out.sum(), -1)
-
-    calls = cross_predict(folds, predict).astype(int)
+        # Without a path or an order, a pair counts as a coin toss.
+        right += (wins + wins.T + (choice.above if choice else 0) * (wins - wins.T)) / 2
+        pairs += wins + wins.T
     rows = [
         (labels.names[one], labels.names[other], int(pairs[one, other]), right[one, other] / pairs[one, other])
         for one, other in combinations(range(size), 2)
         if pairs[one, other] and np.isfinite(scores).any()
     ]
-    return Trial(
-        scores,
-        calls,
-        pd.DataFrame(rows, columns=["label", "other", "pairs", "auc"]).astype({"pairs": int, "auc": float}),
-    )
+    table = pd.DataFrame(rows, columns=["label", "other", "pairs", "auc"])
+    return Trial(scores, calls, table.astype({"pairs": int, "auc": float}))
+
+
+def _choose_anew(
+    values: np.ndarray, labels: Labels, train: np.ndarray, settings: Settings, progress: Progress | None
+) -> Choice | None:
+    if train.sum() < settings.rule.least_samples:
+        return None
+    thresholds, calls = call_levels(values, train)
+    return choose_path(path_scores(values, thresholds, build(calls, settings, progress), train), labels, train)
 
 
 def count_wins(scores: np.ndarray, classes: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:

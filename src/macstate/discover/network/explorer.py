@@ -40,7 +40,7 @@ def explorer(
     heads = [] if path is None else [int(network.steps[step][0]) for step in steps_along(network.paths[path])]
     start = heads[0] if heads else 0
     data = {
-        "genes": levels.names()[network.kept[clusters.genes]].tolist(),
+        "genes": levels.names[network.kept[clusters.genes]].tolist(),
         "starts": clusters.starts.tolist(),
         "nodes": network.nodes.tolist(),
         "relations": _encoded(network.graph.relations),

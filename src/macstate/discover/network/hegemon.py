@@ -1,22 +1,18 @@
-"""Hegemon sets, the Sahoo lab's files. Their rows are taken as they are: probes stay apart, and any species will do."""
+"""Reading Hegemon sets, the Sahoo lab's files. Rows are taken as they are: probes stay apart, of any species."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from xopen import xopen
 
 from macstate.core.chunks import map_chunks
 from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.errors import InputError, listing, reading
 from macstate.core.grid import COMMENT, read_lines
-from macstate.core.output import Writer
 from macstate.core.result import Check
 from macstate.core.tables import clean
 from macstate.discover.network.implications import MISSING
@@ -24,13 +20,10 @@ from macstate.discover.network.levels import Levels, refuse_size
 from macstate.expression import genes
 from macstate.expression.formats import open_input
 from macstate.expression.formats.hegemon import MEMBER, files_in, hegemon_samples, sibling
-from macstate.stats.stepminer import MARGIN, step_statistics
 
-PREFIX = "network"
 _CALLS_HEADER = re.compile(r"(?i)([\t,;|])[\s\"]*bit.?vector[\s\",;|]*$")
-_LETTERS = b"012 "
+LETTERS = b"012 "
 _HIGHEST_LOG = 32
-_VALUES_AT_ONCE = 500_000
 
 
 def find(path: Path) -> tuple[str, Path] | None:
@@ -138,7 +131,7 @@ def _read_calls(path: Path) -> _Contents:
     if not vectors:
         raise InputError(f"{path} has a header and no rows.")
     refuse_size(len(vectors), len(vectors[0]))
-    letters = "".join(vectors).encode().translate(bytes.maketrans(_LETTERS, bytes(range(MISSING + 1))))
+    letters = "".join(vectors).encode().translate(bytes.maketrans(LETTERS, bytes(range(MISSING + 1))))
     calls = np.frombuffer(letters, np.uint8).reshape(len(vectors), -1)
     return clean(pa.array(ids)), clean(pa.array(names)), calls, None, []
 
@@ -148,81 +141,3 @@ def _symbols(ids: list[str], names: list[str]) -> list[str]:
     first = [re.split(":| /// ", name, maxsplit=1)[0].strip() for name in names]
     first = [name if name.strip("-") else own for name, own in zip(first, ids, strict=True)]
     return max(ids, first, key=lambda column: (genes.by_symbol(column, "human") >= 0).sum())
-
-
-def writers(levels: Levels, thresholds: np.ndarray | None, calls: np.ndarray) -> dict[str, Writer]:
-    """The set's files by name. Without thresholds, as for an input of calls, there are no values to write."""
-    ids, names = _fields(levels.ids), _fields(levels.symbols)
-    samples = _fields(levels.design.columns.index)
-    tables: dict[str, Any] = {
-        "ih": lambda: [("ArrayID", "ArrayHeader", "ClinicalHeader"), *((name,) * 3 for name in samples)],
-        "survival": partial(_clinical, levels.design, samples),
-    }
-    tables["bv"] = lambda: _headed(("ArrayID", "Name", "BitVector"), zip(ids, names, map(_vector, calls), strict=True))
-    if thresholds is not None:
-
-        def expression() -> Iterator[Sequence[str]]:
-            return _headed(("ProbeID", "Name", *samples), zip(ids, names, _formatted(levels.values), strict=True))
-
-        tables |= {"expr": expression, "idx": lambda: _index(expression())}
-        tables["thr"] = partial(_steps, ids, levels.values, thresholds)
-    return {f"{PREFIX}-{kind}.txt": partial(_write, rows) for kind, rows in tables.items()}
-
-
-def _write(rows: Any, path: Path) -> None:
-    with path.open("wb") as file:
-        file.writelines(map(_line, rows()))
-
-
-def _line(row: Sequence[str]) -> bytes:
-    return ("\t".join(row) + "\n").encode()
-
-
-def _headed(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
-    yield header
-    yield from rows
-
-
-def _fields(texts: Iterable[object]) -> list[str]:
-    """The format has no quoting. As in our CSV, an apostrophe keeps a spreadsheet from running a name."""
-    return [re.sub(r"^(?='*[=+\-@])", "'", re.sub(r'[^\S ]|^"', " ", str(text))) for text in texts]
-
-
-def _vector(calls: np.ndarray) -> str:
-    return calls.tobytes().translate(_LETTERS.ljust(256)).decode()
-
-
-def _formatted(values: np.ndarray) -> Iterator[str]:
-    """Each row, with the fewest digits that read back as the same numbers."""
-    step = _VALUES_AT_ONCE // values.shape[1] + 1
-    for start in range(0, len(values), step):
-        part = values[start : start + step]
-        cells = pa.array(part.ravel(), from_pandas=True).cast(pa.string()).fill_null("")
-        rows = pa.ListArray.from_arrays(np.arange(len(part) + 1, dtype=np.int32) * part.shape[1], cells)
-        yield from pc.binary_join(rows, "\t").to_pylist()
-
-
-def _index(expression: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
-    offset = 0
-    for row in expression:
-        yield row[0], str(offset), row[1], ""
-        offset += len(_line(row))
-
-
-def _steps(ids: list[str], values: np.ndarray, thresholds: np.ndarray) -> Iterator[Sequence[str]]:
-    step = _VALUES_AT_ONCE // values.shape[1] + 1
-    for start in range(0, len(values), step):
-        own = thresholds[start : start + step]
-        numbers = np.c_[own, step_statistics(values[start : start + step], own), own - MARGIN, own + MARGIN]
-        yield from zip(ids[start : start + step], _formatted(numbers), strict=True)
-
-
-def _clinical(design: Design, samples: list[str]) -> Iterator[Sequence[str]]:
-    columns = {"ArrayID": samples, "time": [""] * len(samples), "status": [""] * len(samples)}
-    for name, heading in zip(design.columns, _fields(design.columns), strict=True):
-        if design.is_numeric(name):
-            heading = heading if heading in ("time", "status") else f"n {heading}"
-            columns[heading] = list(_formatted(design.numbers(name)[:, None]))
-        else:
-            columns[f"c {heading}"] = _fields(pd.Series(design.labels(name), dtype=object).fillna(""))
-    return _headed(list(columns), zip(*columns.values(), strict=True))

@@ -65,7 +65,8 @@ def survey(bits: np.ndarray, rule: Sparsity, progress: Progress | None = None) -
         return _tally(codes)
 
     starts = range(0, len(bits), _TILE)
-    for start, (as_first, as_second) in zip(starts, map_chunks(work, starts, progress=progress), strict=True):
+    tallies = map_chunks(work, starts, every_core=True, progress=progress)
+    for start, (as_first, as_second) in zip(starts, tallies, strict=True):
         counts[start : start + len(as_first)] += as_first
         counts[start:] += as_second[CONVERSE].T
     words = equivalent.view(np.uint64)
@@ -80,7 +81,7 @@ def count_related(bits: np.ndarray, rule: Sparsity, progress: Progress | None = 
     def work(start: int) -> int:
         return int(np.count_nonzero(_later_genes(bits, tiles, start, rule)))
 
-    return sum(map_chunks(work, range(0, len(bits), _TILE), progress=progress))
+    return sum(map_chunks(work, range(0, len(bits), _TILE), every_core=True, progress=progress))
 
 
 def related_pairs(bits: np.ndarray, rule: Sparsity) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -9,7 +9,6 @@ from macstate._version import __version__
 from macstate.core.result import Figure, Report, Result, Section
 from macstate.discover.network.build import MOST_STEP_GENES, Network, Settings
 from macstate.discover.network.explorer import MOST_DRAWN, explorer
-from macstate.discover.network.learning import Learned
 from macstate.discover.network.levels import Levels
 from macstate.expression.methods.smart import Smart
 from macstate.report import figures
@@ -33,15 +32,15 @@ _CITATIONS = [
 
 
 def page(
-    result: Result,
     levels: Levels,
     thresholds: np.ndarray | None,
     network: Network,
     settings: Settings,
-    learned: Learned,
+    path: int | None,
+    result: Result,
 ) -> str:
     columns = [name for role in ("label", "study") if (name := result.decisions[role])]
-    widget = explorer(levels, thresholds, network, settings.rule, learned.path, columns)
+    widget = explorer(levels, thresholds, network, settings.rule, path, columns)
     guide = (
         f"The graph has up to {MOST_DRAWN} clusters, those of the path in blue (negative weight) and red (positive). "
         "Click one for its genes and relations, and a gene or a related cluster for the scatter. Samples in the grey "
@@ -55,7 +54,7 @@ def page(
     )
     sections = [
         Section("Explorer", guide, [widget]),
-        *(_paths(result) if learned.path is not None else ()),
+        *(_paths(result) if path is not None else ()),
         _sizes(result["cluster_sizes"], settings.jaccard),
         Section(
             "Relations",

@@ -8,7 +8,7 @@ from scipy import stats
 import macstate
 from macstate import InputError, simulate
 from macstate.core.modelfile import ModelFile
-from macstate.discover.reference import M0, M1, Moments, select_genes
+from macstate.discover.macspectrum.recipe import M0, M1, Moments, select_genes
 from macstate.expression import source
 from macstate.resources import RESOURCES
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from macstate.discover.effects import normal_score
-from macstate.discover.studies import Comparison
+from macstate.discover.meta.effects import normal_score
+from macstate.discover.meta.studies import Comparison
 from macstate.stats import basic
 
 MOST_EACH_WAY, LEAST_GENES = 50, 5
@@ -23,13 +23,13 @@ class Votes:
     """The rows: studies that measure the gene, their z, their direction, their change and their controls' level."""
 
     @classmethod
-    def of(cls, comparison: Comparison, genes: np.ndarray) -> "Votes":
-        study, sums = comparison.study, np.zeros((5, len(genes)))
+    def of(cls, comparison: Comparison, genes: int) -> "Votes":
+        study, sums = comparison.study, np.zeros((5, genes))
         resting = study.levels[study.control].mean(axis=0)
         change = study.levels[comparison.treated].mean(axis=0) - resting
         z = normal_score(comparison.change / np.sqrt(comparison.change_variance), comparison.df)
         own = np.array([np.ones(len(change)), z, np.sign(comparison.change), change, resting])
-        sums[:, np.searchsorted(genes, study.genes)] = np.where(np.isfinite(change), own, 0)
+        sums[:, study.genes] = np.where(np.isfinite(change), own, 0)
         return cls(1, sums)
 
     def signature(self) -> np.ndarray:
@@ -49,20 +49,20 @@ class Votes:
         return change * (np.count_nonzero(change) >= LEAST_GENES)
 
 
-def learn(comparisons: Sequence[Comparison], genes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
-    """Over `genes`: the signature, and the controls' level. Then each study's AUC by the other studies' signature."""
+def learn(comparisons: Sequence[Comparison], genes: int) -> tuple[np.ndarray, np.ndarray, list[float]]:
+    """Over all genes: the signature, and the controls' level. Then each study's AUC by the others' signature."""
     votes = [Votes.of(own, genes) for own in comparisons]
     every = Votes(len(votes), np.sum([own.sums for own in votes], axis=0))
     areas = [
-        _area(comparison, genes, Votes(every.studies - 1, every.sums - own.sums)) if len(votes) > 1 else np.nan
+        _area(comparison, Votes(every.studies - 1, every.sums - own.sums)) if len(votes) > 1 else np.nan
         for comparison, own in zip(comparisons, votes, strict=True)
     ]
     return every.signature(), every.sums[-1] / np.maximum(every.sums[0], 1), areas
 
 
-def _area(comparison: Comparison, genes: np.ndarray, others: Votes) -> float:
+def _area(comparison: Comparison, others: Votes) -> float:
     study = comparison.study
-    weights = others.signature()[np.searchsorted(genes, study.genes)]
+    weights = others.signature()[study.genes]
     scores = study.levels[:, weights != 0] @ weights[weights != 0]
     areas = basic.auc(np.sort(scores[comparison.treated]), np.sort(scores[study.control]))
     return areas if weights.any() else np.nan

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from macstate.core.chunks import map_chunks
-from macstate.discover.elastic_net import fit_path
-from macstate.stats.validation import grouped_folds, stratified_folds
+from macstate.discover.macidr.elastic_net import Path, fit_path, penalty_path
+from macstate.stats.validation import grouped_folds, held_out_parts, stratified_folds
+
+_INNER_FOLDS = 4
+_SMALL = 5_000_000  # Values, of which each thread holds a copy.
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,12 @@ class Problem:
 
     def of(self, samples: np.ndarray) -> "Problem":
         return Problem(self.values.compress(samples, axis=1), self.labels[samples], self.classes, self.alpha)
+
+    def penalties(self) -> np.ndarray:
+        return penalty_path(self.values, self.labels, self.alpha)
+
+    def fit(self, penalties: np.ndarray, **precision: float) -> Path:
+        return fit_path(self.values, self.labels, self.classes, penalties, self.alpha, **precision)
 
 
 def draw_folds(labels: np.ndarray, studies: np.ndarray, folds: int, repeats: int, seed: int) -> list[np.ndarray]:
@@ -39,8 +48,9 @@ def cross_validate(
 
     `running` is passed to `map_chunks`.
     """
-    tasks = [folds == fold for folds in repeats for fold in np.unique(folds)]
-    found = list(map_chunks(partial(_held_out_deviance, problem, penalties), tasks, **running))
+    tasks = [part for folds in repeats for part in held_out_parts(folds)]
+    work = partial(_held_out_deviance, problem, penalties)
+    found = list(map_chunks(work, tasks, every_core=problem.values.size < _SMALL, **running))
     solved = min(map(len, found))
     deviance = np.array([own[:solved] for own in found]).reshape(len(repeats), -1, solved)
     shares = np.mean(tasks, axis=1).reshape(len(repeats), -1, 1)
@@ -49,9 +59,19 @@ def cross_validate(
 
 
 def _held_out_deviance(problem: Problem, penalties: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    seen, unseen = problem.of(~held_out), problem.of(held_out)
-    path = fit_path(seen.values, seen.labels, problem.classes, penalties, problem.alpha)
-    return path.deviance(unseen.values, unseen.labels)
+    unseen = problem.of(held_out)
+    return problem.of(~held_out).fit(penalties).deviance(unseen.values, unseen.labels)
+
+
+def nested_calls(problem: Problem, studies: np.ndarray, seed: int, held_out: np.ndarray) -> np.ndarray:
+    """The classes of the held-out samples, which take no part in choosing the penalty either."""
+    seen = problem.of(~held_out)
+    if not np.ptp(seen.labels):
+        return seen.labels[:1].repeat(held_out.sum())
+    penalties = seen.penalties()
+    deviance, _ = cross_validate(seen, penalties, draw_folds(seen.labels, studies[~held_out], _INNER_FOLDS, 1, seed))
+    path = seen.fit(penalties[: deviance.argmin() + 1])
+    return path.probabilities(problem.of(held_out).values)[-1].argmax(axis=1)
 
 
 def median_rule(coefficients: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The arithmetic of the meta-analysis: moderated effects inside a study, and their random-effects mean."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import scipy
 from macstate.stats import basic
 
 Z_95 = 1.959963984540054
+LEAST_SHARED_GENES = 20
+"""For comparing whole responses."""
 _MOST_DF = 1e6
 
 
@@ -46,14 +49,22 @@ def moderate(variance: np.ndarray, df: int) -> tuple[np.ndarray, float, float]:
         return np.full(len(variance), floored.mean()), np.inf, float(floored.mean())
     half = 0.5 + 1 / excess
     for _ in range(30):  # Newton's method on the reciprocal of trigamma, which is nearly straight.
-        trigamma = special.polygamma(1, half)
-        half += trigamma * (1 - trigamma / excess) / special.polygamma(2, half)
+        trigamma = special.zeta(2, half)
+        half -= trigamma * (1 - trigamma / excess) / (2 * special.zeta(3, half))
     prior = float(np.exp(logs.mean() + special.digamma(half) - np.log(half)))
     return (2 * half * prior + df * variance) / (2 * half + df), float(2 * half), prior
 
 
-def hedges(change: np.ndarray, variance: np.ndarray, unscaled: float, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """Hedges' g and its variance. Without donors, `unscaled` is 1/n0 + 1/n1, and `samples` is n0 + n1."""
+def hedges(change: np.ndarray, variance: np.ndarray, unscaled: float, df: float) -> tuple[np.ndarray, np.ndarray]:
+    """Hedges' g and its variance, given the degrees of freedom of `variance`. Unpaired, `unscaled` is 1/n0 + 1/n1."""
+    g = change / np.sqrt(variance) * (1 - 3 / (4 * df - 1))
+    return g, unscaled + g**2 / (2 * df)
+
+
+def published_hedges(
+    change: np.ndarray, variance: np.ndarray, unscaled: float, samples: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As if the variance came from the two groups alone. The correction is then 0 for three samples and 4 for two."""
     g = change / np.sqrt(variance) * (1 - 3 / (4 * (samples - 2) - 1))
     return g, unscaled + g**2 / (2 * samples)
 
@@ -64,34 +75,58 @@ def normal_score(t: np.ndarray, df: float) -> np.ndarray:
     return np.sign(t) * np.sqrt(df * np.log1p(t**2 / df)) * (8 * df + 1) / (8 * df + 3)
 
 
-def pool(effects: np.ndarray, variances: np.ndarray) -> pd.DataFrame:
+class Pooled(NamedTuple):
+    studies: np.ndarray
+    mean: np.ndarray
+    error: np.ndarray
+    q: np.ndarray
+    tau2: np.ndarray
+    """Like `q`, NaN for a gene of one study."""
+
+
+def pool(effects: np.ndarray, variances: np.ndarray) -> Pooled:
     """DerSimonian and Laird's model for each gene of studies x genes. NaN marks a study that lacks the gene."""
     measured = np.isfinite(effects)
-    effects, variances, studies = np.nan_to_num(effects), np.where(measured, variances, np.inf), measured.sum(axis=0)
-    weights, several = 1 / variances, np.where(studies > 1, 1, np.nan)
-    total = weights.sum(axis=0)
+    effects, variances = np.where(measured, effects, 0), np.where(measured, variances, np.inf)
+    weights, studies = 1 / variances, measured.sum(axis=0)
+    total, several = weights.sum(axis=0), np.where(studies > 1, 1, np.nan)
     q = several * (weights * (effects - (weights * effects).sum(axis=0) / total) ** 2).sum(axis=0)
-    excess = np.maximum(q - studies + 1, 0)
-    tau2 = excess / (several * (total - (weights**2).sum(axis=0) / total))
+    tau2 = np.maximum(q - studies + 1, 0) / (several * (total - (weights**2).sum(axis=0) / total))
     weights = 1 / (variances + np.nan_to_num(tau2))
-    mean, error = (weights * effects).sum(axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
-    p = 2 * scipy.special.ndtr(-np.abs(mean / error))
+    total = weights.sum(axis=0)
+    return Pooled(studies, (weights * effects).sum(axis=0) / total, total**-0.5, q, tau2)
+
+
+def tested(effect: Pooled, change: Pooled) -> pd.DataFrame:
+    """The test of the pooled g and of its heterogeneity, beside the pooled log2 fold change."""
+    z = effect.mean / effect.error
+    p = 2 * scipy.special.ndtr(-np.abs(z))
     return pd.DataFrame(
         {
-            "studies": studies,
-            "effect": mean,
-            "low": mean - Z_95 * error,
-            "high": mean + Z_95 * error,
-            "standard_error": error,
-            "z": mean / error,
+            "studies": effect.studies,
+            "effect": effect.mean,
+            "low": effect.mean - Z_95 * effect.error,
+            "high": effect.mean + Z_95 * effect.error,
+            "standard_error": effect.error,
+            "z": z,
             "p": p,
             "p_adjusted": basic.adjust(p),
-            "q": q,
-            "p_heterogeneity": scipy.special.chdtrc(np.maximum(studies - 1, 1), q),
-            "tau2": tau2,
-            "i2": excess / np.maximum(q, 1e-300),
+            "q": effect.q,
+            "p_heterogeneity": scipy.special.chdtrc(np.maximum(effect.studies - 1, 1), effect.q),
+            "tau2": effect.tau2,
+            "i2": np.maximum(effect.q - effect.studies + 1, 0) / np.maximum(effect.q, 1e-300),
+            "log2_fold_change": change.mean,
+            "log2_low": change.mean - Z_95 * change.error,
+            "log2_high": change.mean + Z_95 * change.error,
         }
     )
+
+
+def ranks(rows: np.ndarray) -> np.ndarray:
+    """Inside each row, from 0. Effects are continuous, so ties need no care."""
+    found = np.empty(rows.shape)
+    np.put_along_axis(found, rows.argsort(axis=1), np.arange(rows.shape[1]), axis=1)
+    return found
 
 
 def principal_components(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

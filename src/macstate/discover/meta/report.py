@@ -7,12 +7,11 @@ import pandas as pd
 
 from macstate._version import __version__
 from macstate.core.result import Report, Result, Section
-from macstate.discover.effects import Z_95, principal_components
+from macstate.discover.meta.effects import LEAST_SHARED_GENES, Z_95, principal_components, ranks
 from macstate.expression.methods.macidr import Macidr
 from macstate.report import estimates, figures
 
 _FORESTS, _LEAST_FORESTS, _LISTED, _MOST_STUDIES_DRAWN = 60, 4, 15, 30
-_LEAST_SHARED_GENES = 20
 
 
 def report(described: str, asked: Sequence[str], result: Result) -> Report:
@@ -31,15 +30,21 @@ def report(described: str, asked: Sequence[str], result: Result) -> Report:
         *_signatures(result),
         Section("Studies", "What was used of each.", [result["studies"]]),
     ]
-    decisions = result.decisions
-    methods = (
-        f"{described} were analysed with macstate {__version__}, following Chen et al. (2019). Sequencing and other "
-        "linear data were filtered to expressed genes, scaled by median ratios and taken to log2. In each study, a "
-        f"linear model{' with a term for donors' if result['studies']['paired'].any() else ''} gave each state's "
-        f"change from {decisions['control']}, and residual variances were moderated by empirical Bayes. Hedges' g was "
-        "pooled by the DerSimonian-Laird random-effects model, with Benjamini-Hochberg correction inside each state."
+    return Report("Meta-analysis", sections, _methods(described, result), [Macidr.citation])
+
+
+def _methods(described: str, result: Result) -> str:
+    studies, decisions = result["studies"], result.decisions
+    scaled = f"in {studies['normalised_here'].sum()} of the studies" if not studies["normalised_here"].all() else ""
+    corrected = "the sizes of its two groups" if decisions["as_published"] else "the moderated degrees of freedom"
+    return (
+        f"{described} were analysed with macstate {__version__}, following Chen et al. (2019). Sequencing data were "
+        f"filtered to expressed genes, and samples were scaled by median ratios {scaled or 'inside each study'}. A "
+        f"linear model of each study's log2 values{', with a term for donors,' * bool(studies['paired'].any())} gave "
+        f"each state's change from {decisions['control']}, and residual variances were moderated by empirical Bayes. "
+        f"Hedges' g, corrected by {corrected}, was pooled by the DerSimonian-Laird random-effects model, with "
+        "Benjamini-Hochberg correction inside each state."
     )
-    return Report("Meta-analysis", sections, methods, [Macidr.citation])
 
 
 def _forests(result: Result, asked: Sequence[str]) -> Iterator[Section]:
@@ -47,14 +52,8 @@ def _forests(result: Result, asked: Sequence[str]) -> Iterator[Section]:
     for state, own in result["effects"].groupby(level=0, observed=True):
         largest = result["signature"].loc[result["signature"].index == state, "gene"].iloc[:each]
         genes = pd.Index([*asked, *own["gene"].iloc[:each], *largest]).intersection(own["gene"], sort=False)
-        own, table = own[own["gene"].isin(genes)].set_index("gene"), result["study_effects"]
-        table = table[(table.index == state) & table["gene"].isin(genes)].astype({"gene": str, "study": str})
-        half = Z_95 * np.sqrt(table["variance"])
-        weight = 1 / (table["variance"] + table["gene"].map(own["tau2"].fillna(0)))
-        table = table.assign(low=table["effect"] - half, high=table["effect"] + half, weight=weight).set_index("study")
-        for gene in genes:
-            rows = pd.concat([table[table["gene"] == gene], own.loc[[gene]].set_axis(["Pooled"])])
-            views[gene not in asked, f"{gene} in {state}"] = rows[["effect", "low", "high", "weight"]]
+        for gene, rows in _forest_rows(result["study_effects"], state, own[own["gene"].isin(genes)], genes).items():
+            views[gene not in asked, f"{gene} in {state}"] = rows
     text = (
         "Each study's effect with its 95% confidence interval, and the pooled one as a diamond: for the genes named "
         "by --genes, each state's most consistent genes, and those that rise most."
@@ -64,6 +63,18 @@ def _forests(result: Result, asked: Sequence[str]) -> Iterator[Section]:
     if views:
         ordered = {name: table for (_, name), table in sorted(views.items(), key=lambda view: view[0][0])}
         yield Section("Forest plots", text, [estimates.forest("forest", ordered, "Hedges' g")])
+
+
+def _forest_rows(by_study: pd.DataFrame, state: str, pooled: pd.DataFrame, genes: pd.Index) -> dict[str, pd.DataFrame]:
+    """For each gene, a row for each study and then the pooled one."""
+    table = by_study[(by_study.index == state) & by_study["gene"].isin(genes)].astype({"gene": str, "study": str})
+    half, spread = Z_95 * np.sqrt(table["variance"]), table["gene"].map(pooled.set_index("gene")["tau2"].fillna(0))
+    table = table.assign(
+        low=table["effect"] - half, high=table["effect"] + half, weight=1 / (table["variance"] + spread)
+    )
+    rows = pd.concat([table, pooled.assign(study="Pooled")]).set_index("study")
+    places, numbers = rows.groupby("gene").indices, rows[["effect", "low", "high", "weight"]].astype(float)
+    return {gene: numbers.iloc[places[gene]] for gene in genes}
 
 
 def _correlations(links: pd.DataFrame) -> Iterator[Section]:
@@ -85,12 +96,12 @@ def _components(result: Result) -> Iterator[Section]:
     table, compared = result["study_effects"], result["comparisons"]
     rows = pd.MultiIndex.from_arrays([compared.index, compared["study"]])
     wide = np.full((len(rows), len(table["gene"].cat.categories)), np.nan, np.float32)
-    wide[rows.get_indexer(pd.MultiIndex.from_arrays([table.index, table["study"]])), table["gene"].cat.codes] = table[
-        "effect"
-    ]
-    if len(wide) >= 3 and (wide := wide[:, np.isfinite(wide).all(axis=0)]).shape[1] >= _LEAST_SHARED_GENES:
+    row_of = np.zeros((len(table.index.categories), len(table["study"].cat.categories)), int)
+    row_of[compared.index.codes, compared["study"].cat.codes] = np.arange(len(rows))
+    wide[row_of[table.index.codes, table["study"].cat.codes], table["gene"].cat.codes] = table["effect"]
+    if len(wide) >= 3 and (wide := wide[:, np.isfinite(wide).all(axis=0)]).shape[1] >= LEAST_SHARED_GENES:
         # By ranks, or the studies with the least noise would take both axes.
-        found, shares = principal_components(pd.DataFrame(wide).rank(axis=1, pct=True).to_numpy())
+        found, shares = principal_components(ranks(wide) / wide.shape[1])
         views = {f"Coloured by {name}": pd.Series(rows.get_level_values(name)) for name in ("state", "study")}
         items.append(figures.scatter("studies_pca", _named(found, rows.map(": ".join), shares), views))
     text = "Each state by its pooled z, then each" if "pca" in result.tables else "Each"

@@ -5,9 +5,9 @@ from build_signatures import MACIDR_STATES
 from hypothesis import given
 from hypothesis import strategies as st
 
-from macstate.discover import elastic_net
-from macstate.discover.elastic_net import fit_path, penalty_path
-from macstate.discover.repeats import Problem, cross_validate, draw_folds, median_rule
+from macstate.discover.macidr import newton
+from macstate.discover.macidr.elastic_net import fit_path, penalty_path
+from macstate.discover.macidr.repeats import Problem, cross_validate, draw_folds, median_rule
 
 CLASSES = pd.Index(MACIDR_STATES)
 
@@ -92,7 +92,7 @@ def test_the_path_ends_at_the_limit_on_coefficients():
     values, labels = np.random.default_rng(0).normal(size=(1500, 30)), np.arange(30) % 3
     path = fit_path(values, labels, 3, penalty_path(values, labels, 0.01), 0.01)
     assert 1 < len(path.intercepts) < 100
-    assert 400 < np.count_nonzero(path.coefficients[-1]) <= elastic_net.MOST_TERMS
+    assert 400 < np.count_nonzero(path.coefficients[-1]) <= newton.MOST_TERMS
 
 
 def test_folds_keep_studies_whole():

@@ -10,6 +10,7 @@ import scipy
 
 from macstate.stats import basic
 
+GROUPS = "M0", "M1", "M2"
 M0, M1, M2 = range(3)
 POLARISATION_GENES, DIFFERENTIATION_GENES = 500, 1000
 POLARISATION_FDR, DIFFERENTIATION_FDR = 1e-10, 1e-5
@@ -67,6 +68,11 @@ def select_genes(moments: Moments, pseudocount: float, either: bool) -> tuple[np
 def vectors(means: np.ndarray, polarisation: np.ndarray, differentiation: np.ndarray) -> np.ndarray:
     """Genes x (m0, m1, m2): each group's mean less the mean of the three, on that vector's genes."""
     return np.where([differentiation, polarisation, polarisation], means - means.mean(axis=0), np.nan).T
+
+
+def directed_genes(vectors: np.ndarray) -> np.ndarray:
+    """For each vector, how many genes give it a direction."""
+    return np.count_nonzero(np.nan_to_num(vectors), axis=0)
 
 
 def fit_axis(r1: np.ndarray, r2: np.ndarray) -> tuple[tuple[float, float], float]:

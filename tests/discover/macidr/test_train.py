@@ -7,8 +7,9 @@ import pytest
 
 import macstate
 from macstate import InputError, simulate
-from macstate.discover import train_macidr
 from macstate.discover.judging import rates
+from macstate.discover.macidr import samples
+from macstate.discover.macidr import train as train_macidr
 from macstate.expression import genes
 from macstate.expression.methods.macidr import Macidr
 
@@ -61,11 +62,9 @@ def test_the_model_works_on_the_next_study(trained, tmp_path, form):
     assert calls(table, tmp_path / "model") == sheet.loc[table.columns, "label"].tolist()
 
 
-def test_the_other_species_gets_calls_without_probabilities(trained):
-    result = macstate.profile(study(9, "mouse")[0], model=trained.model, methods="macidr")
-    assert result.scores["macidr_state"].notna().all()
-    assert result.scores["macidr_probability"].isna().all()
-    assert any(check.status == "warn" and "trained on human" in check.message for check in result.checks)
+def test_the_other_species_is_refused(trained):
+    with pytest.raises(InputError, match="trained on human"):
+        macstate.profile(study(9, "mouse")[0], model=trained.model, methods="macidr")
 
 
 def test_profile_explores_the_model_and_can_send_it(trained, show):
@@ -104,6 +103,13 @@ def test_a_study_of_one_sample_teaches_nothing_alone(labs):
     assert "fail: The held-out calls are no better than with shuffled labels" in repr(result)
 
 
+def test_labels_of_whole_studies_are_shuffled_as_wholes(labs):
+    sheet = labs[1].query("label != '=hot' and lab < 2")
+    result = train(labs[0].iloc[::4], sheet.assign(lab=sheet["lab"].astype(str) + sheet["label"]), study="lab")
+    assert result.headline["macro_f1_grouped"] == result.headline["macro_f1_null_95"] == 1
+    assert "that could be chance" in repr(result)
+
+
 def test_an_empty_sample_is_left_out(labs):
     result = train(labs[0].iloc[::4].assign(lab0_M0_1=0), labs[1], study="lab")
     assert "Left out, as empty: 'lab0_M0_1'" in repr(result)
@@ -123,7 +129,7 @@ def test_workers_and_resuming_change_nothing(labs, tmp_path, monkeypatch):
 
 
 def test_many_cells_are_sampled_evenly(cells, monkeypatch):
-    monkeypatch.setattr(train_macidr, "MOST_CELLS", 60)
+    monkeypatch.setattr(samples, "MOST_CELLS", 60)
     subset = {"stimulus": ["M0", "LPS_IFNg", "IL4"]}
     result = macstate.train(cells, label="stimulus", study="donor", method="macidr", subset=subset)
     assert result["calls"]["label"].value_counts().between(18, 21).all()
@@ -149,7 +155,7 @@ def test_bad_input_is_named(labs, change, options, cause):
 
 
 def test_too_many_samples_are_refused_with_their_memory(labs, monkeypatch):
-    monkeypatch.setattr(train_macidr, "MOST_SAMPLES", 20)
+    monkeypatch.setattr(samples, "MOST_SAMPLES", 20)
     with pytest.raises(InputError, match=r"27 samples would take up to [\d.]+ GB"):
         train(*labs)
 

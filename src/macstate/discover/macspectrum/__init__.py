@@ -1,0 +1,1 @@
+"""Building a MacSpectrum reference from M0, M1 and M2 cells or samples."""

@@ -59,6 +59,13 @@ def resting_cells():
         print(f"Pure noise called a response, with {title}: {feature_table(traces)['responder_index'].mean():.1%}")
 
 
+def flat_cells():
+    """The weakest and the strongest stimulus of a study whose traces do not start at 0."""
+    cells = nfkb.features(DATA / "nfkb-features/bmdm_five_ligands.csv.gz")["features"]
+    shares = cells.groupby("condition")["responder_index"].mean()
+    print("Responders:", shares[["CpG_10nM", "CpG_1uM"]].map("{:.0%}".format).to_dict())
+
+
 def planted_genes(rounds=20):
     """500 of 2,000 genes follow activity, with noise of a tenth of their mean. None follows accessibility."""
     conditions = pd.DataFrame(product(["LPS", "TNF", "Pam3CSK", "PolyIC"], ["M0", "IFNb", "IFNg"]))
@@ -75,6 +82,8 @@ def planted_genes(rounds=20):
         y = pd.DataFrame(y * rng.normal(1, 0.1, y.shape), columns=names).rename(index="G{}".format)
         peaks = pd.DataFrame(rng.uniform(1, 10, (2000, 3)), y.index, conditions[1][:3])
         fits = nfkb.genes(cells, expression=y, accessibility=peaks)["genes"]
+        by_state = y * np.tile(rng.lognormal(0, 0.5, (2000, 3)), 4)
+        others = nfkb.genes(cells, expression=by_state, accessibility=peaks)["genes"]
         called = fits["p_adjusted"] <= 0.05
         found.append(
             {
@@ -83,11 +92,12 @@ def planted_genes(rounds=20):
                 "other genes with p <= 0.05": (fits["p"][~linked] <= 0.05).mean(),
                 "AIC favours random accessibility": (fits["aic_change"] < 0).mean(),
                 "its p <= 0.05": (fits["p_accessibility"] <= 0.05).mean(),
+                "the same, where the states also change each gene": (others["p_accessibility"] <= 0.05).mean(),
             }
         )
     print(pd.DataFrame(found).mean().map("{:.1%}".format).to_string())
 
 
 if __name__ == "__main__":
-    for part in (oracle, replicates, resting_cells, planted_genes):
+    for part in (oracle, replicates, resting_cells, flat_cells, planted_genes):
         part()

@@ -18,14 +18,70 @@ import sys, pandas, pycatch22
 x = pandas.read_csv(sys.argv[1]).filter(regex="^x").interpolate(axis=1, limit_direction="both")
 pandas.DataFrame([pycatch22.catch22_all(row)["values"] for row in x.to_numpy().tolist()]).to_csv(sys.argv[2])
 """
-# One fit for each gene and no permutations, with the activities given.
-STATSMODELS = """
-import sys, numpy, pandas
-from statsmodels.regression.linear_model import OLS
-y = pandas.read_csv(sys.argv[1], index_col=0)
-design = numpy.c_[numpy.ones(12), numpy.repeat(numpy.eye(4), 3, axis=0) * numpy.arange(1, 13)[:, None]]
-fits = (OLS(row, design).fit() for row in y.to_numpy())
-pandas.DataFrame([(fit.rsquared, fit.aic, *fit.params) for fit in fits]).to_csv(sys.argv[2])
+# Mean activities, one least-squares fit for all genes, and the same null.
+NUMPY_GENES = """
+import itertools, sys, numpy as np, pandas as pd
+from scipy.stats import false_discovery_control
+cells, y = pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2], index_col=0)
+x = cells.filter(regex="^x").fillna(0).to_numpy()
+cells["activity"] = np.maximum(x[:, 1:] + x[:, :-1], 0).sum(axis=1) / 24
+means = cells.groupby(["ligand", "state", "replicate"])["activity"].mean().groupby(["ligand", "state"]).mean()
+values = y[[f"{state}_{ligand}" for ligand, state in means.index]].to_numpy().T
+ligands, total = np.repeat(np.eye(4), 3, axis=0), values.var(axis=0) * 12
+def fit(activity):
+    design = np.c_[np.ones(12), ligands * activity[:, None]]
+    slopes = np.linalg.pinv(design) @ values
+    return slopes, ((values - design @ slopes) ** 2).sum(axis=0)
+slopes, squares = fit(means.to_numpy())
+as_good, shuffled = 0, 0
+for order in itertools.product(*map(itertools.permutations, means.to_numpy().reshape(4, 3))):
+    own = fit(np.ravel(order))[1]
+    as_good, shuffled = as_good + (own <= squares * (1 + 1e-9)), shuffled + own / 1296
+p = as_good / 1296
+table = {"r2": 1 - squares / total, "shuffled": 1 - shuffled / total, "p": p, "adjusted": false_discovery_control(p)}
+pd.DataFrame(table, y.index).join(pd.DataFrame(slopes.T, y.index)).to_csv(sys.argv[3])
+"""
+# The filters, responders, six metrics from SciPy's peaks and spectra, and the replicate test with its null.
+SCIPY_QC = """
+import itertools, sys, numpy as np, pandas as pd
+from scipy import ndimage, signal, stats
+from scipy.spatial.distance import jensenshannon
+cells = pd.read_csv(sys.argv[1])
+raw = cells.filter(regex="^x")
+x = raw.interpolate(axis=1, limit_direction="both").to_numpy()
+passed = (raw.iloc[:, :4].isna().sum(axis=1) <= 2) & (raw.iloc[:, :97].isna().sum(axis=1) <= 3)
+passed = passed.to_numpy() & ~((np.percentile(x[:, :8], 18.75, axis=1) > 2) & (x[:, 0] > 2))
+for rows in cells.groupby(["ligand", "state", "replicate"]).indices.values():
+    passed[rows] &= abs(x[rows] - x[rows].mean()).mean(axis=1) < 1.7 * x[rows].std()
+median, smooth = ndimage.median_filter(x, (1, 3), mode="constant"), signal.savgol_filter(x, 5, 2)
+noise = np.median(abs(np.diff(x, 2)), axis=1, keepdims=True) * 1.4826 / 6**0.5
+responds = np.lib.stride_tricks.sliding_window_view(median[:, :48] > 3 * noise, 5, axis=1).all(axis=2).any(axis=1)
+slopes, total = 6 * (median[:, 2:] - median[:, :-2]), np.maximum(x[:, 1:] + x[:, :-1], 0).cumsum(axis=1) / 24
+power = signal.periodogram(smooth, window="hamming", nfft=256, detrend=False)[1]
+def peaks(y, slope):
+    found = signal.find_peaks(y, height=0.75, distance=6)[0]
+    return (len(found), y[found[0]], slope[: found[0] + 1].max(), found[0]) if len(found) else (0, *[np.nan] * 3)
+count, height, speed, time = np.array(list(map(peaks, x, slopes))).T
+half = abs(total - total[:, -1:] / 2).argmin(axis=1)
+parts = [[(median > 0.3).sum(axis=1), count], [-half], [power[:, 7:23].sum(axis=1) / power.sum(axis=1)],
+         [x.max(axis=1), np.ptp(smooth, axis=1), height], [speed, -time, slopes[:, 1]], [total[:, -1]]]
+metrics, pairs, rng = np.full((len(x), 6), np.nan), [], np.random.default_rng(0)
+for condition, rows in cells.groupby(["ligand", "state"]).indices.items():
+    rows = rows[(passed & responds)[rows]]
+    for at, own in enumerate(parts):
+        metrics[rows, at] = np.mean([stats.zscore(one[rows], nan_policy="omit") for one in own], axis=0)
+    replicates = cells["replicate"].to_numpy()[rows]
+    for pair in itertools.combinations(np.unique(replicates), 2):
+        pooled, first = np.nan_to_num(metrics[rows[np.isin(replicates, pair)]]), replicates[np.isin(replicates, pair)]
+        bins = [np.digitize(own, np.histogram_bin_edges(own, "fd")) for own in pooled.T]
+        def largest(marked):
+            counts = ([np.bincount(own[side], minlength=own.max() + 1) for side in (marked, ~marked)] for own in bins)
+            return max(jensenshannon(*own, base=2) for own in counts)
+        found = largest(first == pair[0])
+        pairs.append((*condition, found, np.mean([largest(rng.permutation(first) == pair[0]) for _ in range(200)])))
+pd.DataFrame(metrics).assign(passed=passed, responder=responds).to_csv(sys.argv[2] + "cells.csv")
+pd.DataFrame(pairs).to_csv(sys.argv[2] + "pairs.csv")
+cells[passed].to_csv(sys.argv[2] + "traces.csv")
 """
 KERNELS = """
 import sys, time, numpy, pycatch22
@@ -81,14 +137,15 @@ def jobs(folder, cells, genes):
         return script(f"import macstate, sys; macstate.nfkb.{call}", wide, table)
 
     catch22 = "pandas and catch22", script(CATCH22, wide, str(folder / "peer.csv"))
-    ols = "statsmodels, no null", script(STATSMODELS, table, str(folder / "peer.csv"))
+    ols = "pandas and NumPy", script(NUMPY_GENES, wide, table, str(folder / "peer.csv"))
+    scipy = "pandas and SciPy, no report", script(SCIPY_QC, wide, str(folder / "peer_"))
     design = ["--group", "state", "--within", "ligand"]
     return [
         (f"features, {cells:,} cells, CSV to CSV", command("features", wide, "--no-report"), catch22),
         ("the same from Python, nothing written", function("features(sys.argv[1])"), None),
         ("the same, with groups and report", command("features", wide, *design), None),
         ("the same from a long table, no report", command("features", str(folder / "long.csv"), "--no-report"), None),
-        (f"qc, {cells:,} cells, with report", command("qc", wide, *design), None),
+        (f"qc, {cells:,} cells, with report", command("qc", wide, *design), scipy),
         ("the same from Python, nothing written", function("qc(sys.argv[1])"), None),
         (f"genes, {genes:,} genes, 1,296 orders", command("genes", wide, "--expression", table, "--no-report"), ols),
         ("the same from Python, nothing written", function("genes(sys.argv[1], expression=sys.argv[2])"), None),

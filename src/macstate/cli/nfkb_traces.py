@@ -26,7 +26,9 @@ traces = options(
 
 _hours = click.option("--hours", type=float, help="Take features of the whole trace over this time, if not 8 hours.")
 _published = click.option("--published-peaks", is_flag=True, help="Repeat the slips of the authors' peak search.")
-_replicate = click.option("--replicate", metavar="COLUMN", help="Column of experiments, if not replicate or well.")
+_replicate = click.option(
+    "--replicate", metavar="COLUMN", help="Column of experiments, if not replicate, donor or well."
+)
 
 
 @click.command()
@@ -49,7 +51,7 @@ def features(out: Path, report: bool, **options: Any) -> None:
 @click.option("--within", metavar="COLUMN", help="A second column of conditions.")
 @_replicate
 @click.option("--field", metavar="COLUMN", help="Column of fields of view, to move late ones into step.")
-@click.option("--least-area", type=float, default=90.0, show_default=True, help="Smallest median area to keep.")
+@click.option("--least-area", type=float, help="Smallest median area to keep: 90, or 60% of the usual if that is less.")
 @click.option("--all-cells", is_flag=True, help="Compare replicates on non-responders too.")
 @_published
 @click.option("--permutations", default=200, show_default=True, help="Shuffles of the cells, for the null.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from macstate.nfkb.traces.levels import quietly
+from macstate.nfkb.traces.levels import quietly, typical
 
 REASONS = {
     "late_start": "more than 2 of the first 4 frames are missing",
@@ -49,6 +49,13 @@ def track_filters(
     if area is not None:
         failed["small"] = _percentile(area, 50) < least_area
     return failed
+
+
+def least_area_for(area: np.ndarray | None) -> float:
+    """The paper's limit is in its microscope's pixels, and would drop every nucleus that is measured in µm²."""
+    if area is None:
+        return LEAST_AREA
+    return float(np.fmin(LEAST_AREA, 0.6 * typical(_percentile(area, 50))))
 
 
 def late_fields(x: np.ndarray, field: np.ndarray) -> np.ndarray:

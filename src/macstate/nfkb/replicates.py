@@ -11,6 +11,8 @@ from macstate.core.errors import InputError
 from macstate.nfkb.library import METRICS
 from macstate.stats.divergence import js_null
 
+Experiments = dict[str, dict[str, np.ndarray]]
+"""The rows of each replicate of each condition."""
 LIMIT = 0.3
 LEAST_CELLS = 20
 MOST_PAIRS = 5000

@@ -38,6 +38,22 @@ def test_cells_are_not_replicates():
     assert "Cells are not replicates" in repr(result)
 
 
+def test_a_donors_wells_are_not_replicates():
+    table = plate(wells=4).assign(donor=lambda own: own["well"].astype(int) % 2)
+    assert nfkb.features(table, group="state")["groups"].loc["PAS", "n"] == 2
+
+
+def test_pooled_ligands_are_named():
+    table = pd.concat([plate().assign(ligand=ligand) for ligand in ("LPS", "TNF")])
+    assert "differ in 'ligand' were pooled" in repr(nfkb.features(table, group="state"))
+    assert "pooled" not in repr(nfkb.features(table, group="state", within="ligand"))
+
+
+def test_resting_cells_that_sit_above_0_do_not_respond():
+    result = nfkb.features(np.r_[pulses(height=0), pulses()] + 0.7, baseline="subtracted")
+    assert list(result["features"]["responder_index"]) == [0] * 30 + [1] * 30
+
+
 def test_one_class_is_measured_and_not_compared():
     result = nfkb.features(plate().assign(state="M0"), group="state")
     assert "No two groups" in repr(result) and len(result["features"]) == 120

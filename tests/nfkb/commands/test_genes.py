@@ -45,16 +45,61 @@ def test_the_fit_and_its_null_equal_plain_least_squares():
     rng = np.random.default_rng(1)
     y, peaks = rng.normal(size=(2, 4, 12))
     peaks[3] = 2
-    blocks, ligand = list(np.arange(12).reshape(4, 3)), np.repeat(np.eye(4), 3, axis=0)
-    orders = regression.shuffles([3] * 4, 30, seed=0)
-    squares, mean, p = regression.permutation_test(y, blocks, orders, peaks, ACTIVITY)
+    blocks, ligand = list(np.arange(12).reshape(3, 4).T), np.tile(np.eye(4), (3, 1))
+    orders = regression.shuffles(blocks, 30, seed=0)
+    assert list(orders[0]) == list(range(12)) and (orders % 4 == np.arange(12) % 4).all()
+
+    def plain(gene, term):
+        design = np.c_[np.ones(12), ligand * ACTIVITY[:, None], ligand * term[:, None]]
+        solved = np.linalg.lstsq(design, y[gene])[0]
+        return 1 - (y[gene] - design @ solved).var() / y[gene].var(), solved
+
+    r2, coefficients = regression.fit(y, blocks, ACTIVITY, peaks)
+    terms = np.r_[peaks, peaks[0, orders]]
+    mean, as_good = regression.null(y, r2, blocks, ACTIVITY, terms)
     for gene in range(4):
-        plain = []
-        for order in np.hstack([block[own] for block, own in zip(blocks, orders, strict=True)]):
-            design = np.c_[np.ones(12), ligand * ACTIVITY[:, None], ligand * peaks[gene, order, None]]
-            plain.append(((y[gene] - design @ np.linalg.lstsq(design, y[gene])[0]) ** 2).sum())
-        expected = plain[0], np.mean(plain), np.mean(np.array(plain) <= plain[0] + 1e-9)
-        assert_allclose((squares[gene], mean[gene], p[gene]), expected)
+        own, solved = plain(gene, peaks[gene])
+        others = np.array([plain(gene, term)[0] for term in terms])
+        assert_allclose((r2[gene], mean[gene], as_good[gene]), (own, others.mean(), (others >= own - 1e-9).sum()))
+        assert_allclose(coefficients[gene], solved if gene < 3 else np.nan)
+
+
+def test_genes_that_depend_on_the_state_do_not_credit_random_accessibility():
+    rng = np.random.default_rng(3)
+    table = named(SLOPES * (10 + np.tile(rng.normal(0, 2, (1000, 3)), 4) + rng.normal(0, 0.2, (1000, 12))))
+    peaks = pd.DataFrame(rng.uniform(1, 10, (1000, 3)), table.index, STATES)
+    p = nfkb.genes(TRACES, expression=table, accessibility=peaks, permutations=500)["genes"]["p_accessibility"]
+    assert (p <= 0.05).mean() == pytest.approx(0.05, abs=0.02)
+
+
+def test_states_that_keep_their_order_are_named():
+    cells = [wide(pulses(10, 2 + at % 3), ligand=ligand, state=state) for at, (ligand, state) in enumerate(CONDITIONS)]
+    assert "same order" in repr(nfkb.genes(pd.concat(cells), expression=planted(2, 2)))
+    assert "same order" not in repr(nfkb.genes(TRACES, expression=planted(2, 2)))
+
+
+def test_a_state_may_be_named_as_a_ligand_is():
+    table = planted(2, 2)
+    renamed = table.rename(columns=lambda name: name.replace("IFNb", "LPS"))
+    assert_allclose(nfkb.genes(TRACES.replace({"state": {"IFNb": "LPS"}}), expression=renamed)["responses"], table)
+
+
+def test_one_time_after_the_stimulus_is_taken_above_the_unstimulated_level():
+    table, resting = planted(2, 2), {"M0": 1.0, "IFNb": 50.0, "IFNg": 900.0}
+    raised = (table + np.tile(list(resting.values()), 4)).add_suffix("_3h")
+    raised = raised.assign(**{f"{state}_unstim": level for state, level in resting.items()})
+    assert_allclose(nfkb.genes(TRACES, expression=raised)["responses"], table)
+
+
+def test_depth_is_no_response():
+    counts = np.random.default_rng(4).integers(1, 500, (1000, 1)) * np.arange(1, 13)
+    table = named(counts + np.eye(1000, 12, dtype=int))
+    found = nfkb.genes(TRACES, expression=table)["responses"][12:]
+    assert_allclose(found.max(axis=1), found.min(axis=1), rtol=1e-4)
+
+
+def test_short_recordings_are_compared_over_their_length():
+    assert nfkb.genes(TRACES.iloc[:, :51], expression=planted(2, 2)).decisions["hours"] == 4
 
 
 def test_aic_equals_statsmodels():
@@ -128,7 +173,7 @@ def test_one_ligand_has_too_few_orders():
         ({"accessibility": pd.DataFrame(1.0, ["other"], STATES)}, "No tested gene"),
         ({"accessibility": pd.DataFrame(1.0, ["g0"], STATES[:2])}, "no column for 'IFNg'"),
         ({"expression": planted(2, 2).assign(M0_TNF=[1, 2, "high", 3])}, "'M0_TNF'.*'high'"),
-        ({"data": TRACES.iloc[:, :50]}, "--hours"),
+        ({"data": TRACES.iloc[:, :50], "hours": 8}, "--hours"),
     ],
 )
 def test_bad_input(options, message):

@@ -29,7 +29,24 @@ def test_a_slower_replicate_is_found_in_any_unit_and_length(options):
 def test_conditions_are_never_pooled_for_want_of_an_option():
     table = pd.concat([wide(pulses(200, height=0), ligand="none", dose=0), wide(pulses(20, 8), ligand="LPS", dose=1)])
     counts = nfkb.qc(table)["experiments"]
-    assert counts[["condition", "passed", "responders"]].to_numpy().tolist() == [["none 0", 200, 0], ["LPS 1", 20, 20]]
+    assert counts[["condition", "passed", "responders"]].to_numpy().tolist() == [["none", 200, 0], ["LPS", 20, 20]]
+    assert list(nfkb.qc(table.assign(state="M0"), group="state")["experiments"]["passed"]) == [200, 20]
+
+
+def test_worksheets_are_not_pooled(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        wide(pulses(60, height=0)).to_excel(book, sheet_name="none", index=False)
+        wide(pulses(5, 8)).to_excel(book, sheet_name="LPS", index=False)
+    assert nfkb.qc(tmp_path / "book.xlsx")["cells"]["passed"].all()
+
+
+def test_files_with_their_own_replicates_are_conditions():
+    tables = [wide(pulses(40, height), replicate=np.arange(40) % 2) for height in (3, 6)]
+    assert list(nfkb.qc(tables, permutations=19)["replicates"]["condition"]) == ["table 1", "table 2"]
+
+
+def test_nuclei_in_square_micrometres_are_not_all_small():
+    assert list(nfkb.qc(wide(pulses(), area=[15] + [45] * 29))["cells"]["passed"]) == [False] + [True] * 29
 
 
 def test_chance_is_not_called_a_difference():
@@ -74,6 +91,6 @@ def test_the_report(show):
 
 
 def test_when_nothing_passes(tmp_path):
-    result = nfkb.qc(wide(pulses(), area=20, replicate=np.arange(30) % 2))
+    result = nfkb.qc(wide(pulses(), area=20, replicate=np.arange(30) % 2), least_area=90)
     result.write(tmp_path / "out")
     assert result.answer.startswith("0 of 30") and "Over half of the tracks fail" in repr(result)

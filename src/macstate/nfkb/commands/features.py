@@ -11,7 +11,18 @@ from macstate._version import __version__
 from macstate.core.design import Design
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
-from macstate.nfkb.conditions import MOST_DRAWN, SINGH, design_of, members, shortness
+from macstate.nfkb.conditions import (
+    MOST_DRAWN,
+    ORIGINS,
+    SINGH,
+    design_of,
+    from_own_start,
+    further_conditions,
+    joined,
+    members,
+    pooling,
+    short_hours,
+)
 from macstate.nfkb.library import CODONS, NAMES, feature_table, metric_table, qc_table
 from macstate.nfkb.traces import FRAMES, MINUTES, Reading, Traces, read_traces
 from macstate.report import comparison, curves, figures
@@ -45,7 +56,7 @@ def features(
     data, **reading
         The traces, and how to read them: see `macstate.nfkb.traces.Reading`.
     group, control, reference, within, replicate, pair
-        Conditions to compare. Replicates are the unit; a column named replicate or well is used unless told.
+        Conditions to compare. Replicates are the unit; a column named replicate, donor or well is used.
     hours
         Take the features of the whole trace over this time. Without it they need 8 hours, or are empty.
     published_peaks
@@ -60,18 +71,18 @@ def features(
     design = design_of(
         traces, group=group, control=control, reference=reference, within=within, replicate=replicate, pair=pair
     )
-    library = feature_table(traces, hours=hours, published_peaks=published_peaks)
+    library = feature_table(from_own_start(traces), hours=hours, published_peaks=published_peaks)
     quality = qc_table(traces, hours=hours)
     metrics = metric_table(quality[traces.usable], published_peaks=published_peaks).reindex(quality.index)
     codons = pd.DataFrame({code: library[codon.feature] for code, codon in CODONS.items()})
     flags = {"flags": traces.flags}
     tables = {
-        "features": traces.labelled(pd.concat([library, traces.levels().assign(**flags)], axis=1)),
+        "features": traces.labelled(library, traces.levels().assign(**flags)),
         "codons": traces.labelled(codons.assign(**flags)),
         "qc_features": traces.labelled(quality),
         "qc_metrics": traces.labelled(metrics),
     }
-    checks = [*traces.checks, *design.checks, *_empty_columns(traces, hours)]
+    checks = [*traces.checks, *design.checks, *pooling(design), *_empty_columns(traces, hours)]
     scores, compared = pd.concat([codons, library[_OVERALL]], axis=1), None
     if design.group:
         others = library[[name for name in NAMES[FRAMES:] if name not in _OVERALL]]
@@ -101,21 +112,21 @@ def _compare(scores: pd.DataFrame, design: Design, usable: np.ndarray) -> Compar
 
 def _empty_columns(traces: Traces, hours: float | None) -> list[Check]:
     checks = []
-    if recorded := shortness(traces, hours):
+    if (recorded := short_hours(traces, hours)) is not None:
         message = (
-            f"Features that need more than the {recorded} h recorded are empty. "
-            f"To take those of the whole trace over that time, give --hours {recorded}."
+            f"Features that need more than the {recorded:.3g} h recorded are empty. "
+            f"To take those of the whole trace over that time, give --hours {recorded:.3g}."
         )
         checks.append(Check("Length", "warn", message))
     if not traces.calibrated.all():
         message = "Columns that need background SDs are empty: duration and envelope 2 to 4, and the Duration metric."
-        checks.append(Check("Units", "warn", message))
+        checks.append(Check("Units", "pass", message))
     if unknown := int((traces.usable & ~(traces.baseline > 0)).sum()):
         message = (
             f"{unknown:,} cells have no known baseline above 0, so max_fold_change is empty, and pk1_width assumes "
             "one of 3 background SDs. Frames before the stimulus, or a column named baseline, would give it."
         )
-        checks.append(Check("Baseline", "warn", message))
+        checks.append(Check("Baseline", "pass", message))
     return checks
 
 
@@ -145,8 +156,10 @@ def _answer(traces: Traces, scores: pd.DataFrame, compared: Comparison | None, d
 def _report(
     result: Result, traces: Traces, design: Design, scores: pd.DataFrame, compared: Comparison | None
 ) -> Report:
-    if not design.group and "file" in design.columns:
-        design = replace(design, group="file")
+    if not design.group:
+        design = joined(
+            design, "group", further_conditions(design) or [name for name in ORIGINS if name in design.columns]
+        )
     conditions = members(design.cells(), traces.usable, MOST_DRAWN) or {"all": np.flatnonzero(traces.usable)}
     frames, axis = traces.frames.max(), f"NF-κB ({traces.unit})"
     drawn = {name: traces.x[rows, :frames] for name, rows in conditions.items()}

@@ -10,7 +10,7 @@ from macstate.core.design import Design, Sheet
 from macstate.core.errors import InputError, choose, listing
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
-from macstate.nfkb.conditions import SINGH, column_like, design_of
+from macstate.nfkb.conditions import SINGH, column_like, common_hours, design_of, from_own_start, pooling
 from macstate.nfkb.induction import regression
 from macstate.nfkb.induction.responses import accessibilities, read_genes, responses
 from macstate.nfkb.library import NAMES, feature_table
@@ -54,9 +54,11 @@ def genes(
     group, within, replicate
         The traces' columns of states and of ligands (unless named: state and ligand), and of replicates.
     feature, hours
-        The column of the feature library that stands for activity, and the hours to take it over, if not 8.
+        The column of the feature library that stands for activity, and the hours to take it over, if not 8
+        or as many as all recordings cover.
     permutations
         The null shuffles the states within each ligand. If there are no more orders than this, all are tried.
+        That of accessibility puts as many other genes' in its place.
 
     Returns
     -------
@@ -70,29 +72,33 @@ def genes(
         raise InputError(f"Name the traces' column of states with --group. They have {listing(traces.columns)}.")
     within = within or column_like(traces.columns.drop(columns=group, errors="ignore"), r"(?i)ligand|stimulus")
     design = design_of(traces, group=group, within=within, replicate=replicate)
-    conditions, checks = _activities(traces, design, feature, hours)
+    hours, checks = common_hours(traces) if hours is None else (hours, [])
+    conditions, left_out = _activities(traces, design, feature, hours)
     table = read_genes(expression, expression_samples, group, within, _pairs(conditions))
     y, read = responses(table, _pairs(conditions))
-    checks += read
+    checks += [*pooling(design), *left_out, *read]
     if len(unmatched := conditions.index.delete(y.columns)):
         checks.append(Check("Conditions", "warn", f"Left out, for having no expression: {listing(unmatched)}."))
     conditions = conditions.iloc[y.columns]
     y.columns = conditions.index.rename(None)
     blocks = conditions.groupby("ligand", sort=False).indices
-    orders = regression.shuffles([len(block) for block in blocks.values()], permutations, seed)
+    orders = regression.shuffles(list(blocks.values()), permutations, seed)
     fits = _fit(y, conditions["activity"].to_numpy(), blocks, orders)
     inputs = [*traces.inputs, table.source]
     if accessibility is not None:
         peaks = read_genes(accessibility, None, group, within, _pairs(conditions))
-        fits = _with_accessibility(fits, y, conditions, accessibilities(peaks, _pairs(conditions)), blocks, orders)
+        openness = accessibilities(peaks, _pairs(conditions))
+        fits = _with_accessibility(fits, y, conditions, openness, blocks, permutations, seed)
         inputs.append(peaks.source)
     return Result(
         command="nfkb genes",
         answer=_answer(fits, len(conditions)),
         tables={"genes": fits, "conditions": conditions, "responses": y},
         inputs=inputs,
-        decisions=traces.decisions | design.roles() | {"feature": feature, "orders": len(orders[0]), "seed": seed},
-        checks=[*traces.checks, *design.checks, *checks, *_checks(fits, len(orders[0]), permutations)],
+        decisions=traces.decisions
+        | design.roles()
+        | {"feature": feature, "hours": hours, "orders": len(orders), "seed": seed},
+        checks=[*traces.checks, *design.checks, *checks, *_checks(fits, conditions, len(orders), permutations)],
         headline={"genes": int(fits["p"].count()), "linked": int((fits["p_adjusted"] <= 0.05).sum())},
         page=lambda result: render(result, _report(result)),
     )
@@ -104,10 +110,10 @@ def _pairs(conditions: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _activities(traces: Traces, design: Design, feature: str, hours: float | None) -> tuple[pd.DataFrame, list[Check]]:
     """Each condition's mean, in which every replicate counts the same."""
-    values = feature_table(traces, hours=hours)[[feature]]
+    values = feature_table(from_own_start(traces), hours=hours, names=[feature])
     replicates = Replicates.of(design, traces.usable & values[feature].notna().to_numpy(), cells=True)
     if replicates.keys.empty:
-        raise InputError(f"No condition has cells with a {feature}. If the recordings are under 8 h, give --hours.")
+        raise InputError(f"No condition has cells with a {feature}. Choose another --feature, or fewer --hours.")
     units = replicates.keys.assign(activity=replicates.means(values)[feature])
     table = units.groupby(["within", "group"], observed=True).agg(
         activity=("activity", "mean"), replicates=("rows", "size"), cells=("rows", "sum")
@@ -129,7 +135,7 @@ def _slopes(name: str, blocks: dict) -> list[str]:
     return [f"{name}_{ligand}" if ligand else name for ligand in blocks]
 
 
-def _fit(y: pd.DataFrame, activity: np.ndarray, blocks: dict, orders: list[np.ndarray]) -> pd.DataFrame:
+def _fit(y: pd.DataFrame, activity: np.ndarray, blocks: dict, orders: np.ndarray) -> pd.DataFrame:
     points, parts = y.shape[1], list(blocks.values())
     _refuse_saturated(points, 1, len(parts))
     flags = {
@@ -139,19 +145,20 @@ def _fit(y: pd.DataFrame, activity: np.ndarray, blocks: dict, orders: list[np.nd
     if not (tested := ~(flags["missing_values"] | flags["constant"])).any():
         raise InputError("No gene can be tested: each is constant or lacks a value in some condition.")
     values = y.to_numpy()[tested]
-    squares, null, p = regression.permutation_test(values, parts, orders, activity)
-    total = values.var(axis=1) * points
+    r2, coefficients = regression.fit(values, parts, activity)
+    shuffled, as_good = regression.null(values, r2, parts, activity[orders])
+    p = as_good / len(orders)
     by_ligand = sum(values[:, part].var(axis=1) * len(part) for part in parts)
     columns = {
-        "r2": 1 - squares / total,
-        "r2_shuffled": 1 - null / total,
+        "r2": r2,
+        "r2_shuffled": shuffled,
         "p": p,
         "p_adjusted": adjust(p),
-        "aic": regression.aic(squares, points, 1 + len(parts)),
+        "aic": regression.aic((1 - r2) * values.var(axis=1) * points, points, 1 + len(parts)),
         "aic_ligand_only": regression.aic(np.asarray(by_ligand), points, len(parts)),
     }
     names = ["intercept", *_slopes("slope", blocks)]
-    columns |= dict(zip(names, regression.coefficients(values, parts, activity).T, strict=True))
+    columns |= dict(zip(names, coefficients.T, strict=True))
     return _spread(columns, tested, y.index).assign(flags=flag_text(flags))
 
 
@@ -160,7 +167,13 @@ def _spread(columns: dict[str, np.ndarray], tested: np.ndarray, index: pd.Index)
 
 
 def _with_accessibility(
-    fits: pd.DataFrame, y: pd.DataFrame, conditions: pd.DataFrame, peaks: pd.DataFrame, blocks: dict, orders: list
+    fits: pd.DataFrame,
+    y: pd.DataFrame,
+    conditions: pd.DataFrame,
+    peaks: pd.DataFrame,
+    blocks: dict,
+    most: int,
+    seed: int,
 ) -> pd.DataFrame:
     points, parts, activity = y.shape[1], list(blocks.values()), conditions["activity"].to_numpy()
     _refuse_saturated(points, 2, len(parts))
@@ -168,16 +181,20 @@ def _with_accessibility(
     if not (tested := fits["p"].notna().to_numpy() & np.isfinite(openness).all(axis=1)).any():
         raise InputError(f"No tested gene has an accessibility. That table names {listing(peaks.index, 3)}.")
     values, openness = y.to_numpy()[tested], openness[tested]
-    squares, _, p = regression.permutation_test(values, parts, orders, openness, activity)
-    aic = regression.aic(squares, points, 1 + 2 * len(parts))
+    r2, coefficients = regression.fit(values, parts, activity, openness)
+    # A state's accessibility is the same under every ligand, so shuffles within ligands would count it several times.
+    lenders = np.random.default_rng(seed).permutation(len(values)) < most
+    as_good = regression.null(values, r2, parts, activity, openness[lenders])[1]
+    p = (as_good + ~lenders) / (lenders.sum() + ~lenders)
+    aic = regression.aic((1 - r2) * values.var(axis=1) * points, points, 1 + 2 * len(parts))
     columns = {
-        "r2_accessibility": 1 - squares / (values.var(axis=1) * points),
+        "r2_accessibility": r2,
         "aic_accessibility": aic,
         "aic_change": aic - fits["aic"].to_numpy()[tested],
         "p_accessibility": p,
         "p_accessibility_adjusted": adjust(p),
     }
-    slopes = regression.coefficients(values, parts, activity, openness)[:, 1 + len(parts) :]
+    slopes = coefficients[:, 1 + len(parts) :]
     columns |= dict(zip(_slopes("accessibility_slope", blocks), slopes.T, strict=True))
     added = _spread(columns, tested, y.index)
     return fits.drop(columns="flags").assign(
@@ -185,12 +202,22 @@ def _with_accessibility(
     )
 
 
-def _checks(fits: pd.DataFrame, orders: int, permutations: int) -> list[Check]:
+def _same_order(conditions: pd.DataFrame) -> bool:
+    """Whether the states' activities rise and fall together under the ligands."""
+    alike = conditions.pivot(index="state", columns="ligand", values="activity").corr(min_periods=3).to_numpy()
+    pairs = alike[np.triu_indices(len(alike), 1)]
+    return bool(np.isfinite(pairs).any() and np.nanmean(pairs) > 0.5)
+
+
+def _checks(fits: pd.DataFrame, conditions: pd.DataFrame, orders: int, permutations: int) -> list[Check]:
     tested, skipped = int(fits["p"].count()), fits.index[fits["p"].isna()]
     needed = int(np.ceil(tested / orders / 0.05))
     cure = "Raise --permutations" if orders == permutations else "Add states or ligands"
     doubts = {
         "Genes": len(skipped) and f"Not tested, for being constant or lacking a value: {listing(skipped)}.",
+        "States": _same_order(conditions)
+        and "The states have much the same order of activity under every ligand, so a gene that they change by any "
+        "other route also counts as linked. Read the list as genes that depend on the state.",
         "Power": orders < 20 and f"The states have only {orders} orders, so no p-value can reach 0.05. {cure}.",
         "Resolution": orders >= 20 and needed > 1 and not (fits["p_adjusted"] <= 0.05).any()
         and f"With {orders:,} orders of the states, no gene survives correction unless {needed:,} have the smallest "
@@ -208,7 +235,8 @@ def _answer(fits: pd.DataFrame, conditions: int) -> str:
     if "aic_change" in fits:
         answer += (
             f" Accessibility lowers the AIC of {(fits['aic_change'] < 0).sum():,} of {fits['aic_change'].count():,} "
-            f"genes, and beats shuffled accessibility in {(fits['p_accessibility_adjusted'] <= 0.05).sum():,}."
+            f"genes, and beats that of other genes in {(fits['p_accessibility'] <= 0.05).sum():,} (p ≤ 0.05; by "
+            f"chance {0.05 * fits['aic_change'].count():,.0f})."
         )
     return answer
 

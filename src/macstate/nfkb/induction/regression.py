@@ -1,7 +1,6 @@
-"""Least squares with one intercept and each ligand's own slopes, and its permutation test.
+"""Least squares with one intercept and each ligand's own slopes, and its null.
 
-Given the intercept, the ligands are separate problems. So each is solved once for each order of its own few states,
-and a permutation of the whole design only adds up their parts.
+`y` is genes x conditions, `blocks` has each ligand's conditions, and a term has a value for each condition.
 """
 
 import math
@@ -10,64 +9,71 @@ from itertools import permutations, product
 
 import numpy as np
 
-_GENES_AT_ONCE = 500
+from macstate.core.chunks import map_chunks
+
+_GENES_AT_ONCE, _DESIGNS_AT_ONCE = 250, 2000
+_TIE = 1e-9
 
 
-def shuffles(sizes: Sequence[int], most: int, seed: int) -> list[np.ndarray]:
-    """For each ligand, rounds x states: the true order, then all others or a sample, at most `most` in all."""
-    if math.prod(map(math.factorial, sizes)) <= most:
-        return [np.array(own) for own in zip(*product(*(permutations(range(size)) for size in sizes)), strict=True)]
-    rng = np.random.default_rng(seed)
-    return [np.vstack([np.arange(size), rng.random((most - 1, size)).argsort(axis=1)]) for size in sizes]
+def shuffles(blocks: Sequence[np.ndarray], most: int, seed: int) -> np.ndarray:
+    """Orders of the conditions within each block: the true one, then all others or a sample, at most `most` in all."""
+    if math.prod(math.factorial(len(block)) for block in blocks) <= most:
+        parts = [np.array(own) for own in zip(*product(*map(permutations, blocks)), strict=True)]
+    else:
+        rng = np.random.default_rng(seed)
+        parts = [np.vstack([block, rng.permuted(np.tile(block, (most - 1, 1)), axis=1)]) for block in blocks]
+    return np.hstack(parts)[:, np.concatenate(blocks).argsort()]
 
 
-def permutation_test(
-    y: np.ndarray, blocks: Sequence[np.ndarray], orders: Sequence[np.ndarray], term: np.ndarray, *fixed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each gene's residual sum of squares, its mean with `term` shuffled within each block, and the p-value.
+def fit(y: np.ndarray, blocks: Sequence[np.ndarray], *terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's R²; and its intercept, the first term's slope for each ligand, then the next term's.
 
-    `y` is genes x conditions, the terms broadcast to it, and `blocks` has each ligand's conditions.
+    A term is one for all genes, or has a row for each. Coefficients that cannot be told apart are NaN.
     """
-    distinct = [np.unique(own, axis=0, return_inverse=True) for own in orders]
-    results = np.empty((3, len(y)))
-    for start in range(0, len(y), _GENES_AT_ONCE):
-        genes = slice(start, start + _GENES_AT_ONCE)
-        own, shuffled, *others = (np.broadcast_to(values, y.shape)[genes] for values in (y, term, *fixed))
-        sums = np.zeros((3, len(own), len(orders[0])))
-        for block, (kinds, kind) in zip(blocks, distinct, strict=True):
-            terms = [*(other[:, None, block] for other in others), shuffled[:, block[kinds]]]
-            sums += _leftovers(own[:, None, block], terms)[:, :, kind.ravel()]
-        squares = np.maximum(sums[0] - sums[1] * _ratio(sums[1], sums[2]), 0)
-        as_good = squares <= squares[:, :1] + 1e-10 * (own**2).sum(axis=1, keepdims=True)
-        results[:, genes] = squares[:, 0], squares.mean(axis=1), as_good.mean(axis=1)
-    return results[0], results[1], results[2]
+    basis, inverse = _factored(blocks, terms)
+    r2 = ((_standard(y)[:, None] @ basis) ** 2).sum(axis=(1, 2))
+    return np.minimum(r2, 1), (y[:, None] @ basis @ inverse)[:, 0]
 
 
-def _leftovers(y: np.ndarray, terms: list[np.ndarray]) -> np.ndarray:
-    """With the terms projected out of y and of a constant: y·y, y·1 and 1·1."""
-    y, constant, *terms = np.broadcast_arrays(y, 1.0, *terms)
-    terms = [term / np.maximum(np.abs(term).max(axis=-1, keepdims=True), 1e-300) for term in terms]
-    while terms:
-        term, *terms = terms
-        length = np.vecdot(term, term)
-        y, constant, *terms = (v - term * _ratio(np.vecdot(term, v), length)[..., None] for v in (y, constant, *terms))
-    return np.array([np.vecdot(y, y), np.vecdot(y, constant), np.vecdot(constant, constant)])
+def null(y: np.ndarray, r2: np.ndarray, blocks: Sequence[np.ndarray], *terms: np.ndarray) -> np.ndarray:
+    """Each gene's mean R² over many designs, and how many reach its own `r2`. A term may have a row for each design.
+
+    R² is y'Py for a design's projection P, so one product of matrices gives it for all genes and designs.
+    """
+    y, terms = _standard(y), np.broadcast_arrays(*terms)
+    first, second = np.triu_indices(y.shape[1])
+    sums = np.zeros((2, len(y)))
+
+    def add(designs: slice) -> None:
+        basis = _factored(blocks, [term[designs] for term in terms])[0]
+        weights = (basis @ basis.mT)[:, first, second] * np.where(first == second, 1, 2)
+
+        def work(genes: slice) -> None:
+            found = (y[genes, first] * y[genes, second]) @ weights.T
+            sums[:, genes] += found.sum(axis=1), np.count_nonzero(found >= r2[genes, None] - _TIE, axis=1)
+
+        list(map_chunks(work, [slice(at, at + _GENES_AT_ONCE) for at in range(0, len(y), _GENES_AT_ONCE)]))
+
+    for at in range(0, len(terms[0]), _DESIGNS_AT_ONCE):
+        add(slice(at, at + _DESIGNS_AT_ONCE))
+    return sums / [[len(terms[0])], [1]]
 
 
-def _ratio(product: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """A direction that the others already span adds nothing."""
-    return product / np.where(length > 1e-18, length, np.inf)
+def _standard(y: np.ndarray) -> np.ndarray:
+    centred = y - y.mean(axis=1, keepdims=True)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True)
 
 
-def coefficients(y: np.ndarray, blocks: Sequence[np.ndarray], *terms: np.ndarray) -> np.ndarray:
-    """For each gene: the intercept, then the first term's slope for each ligand, then the next term's."""
-    in_block = np.array([np.isin(range(y.shape[1]), block) for block in blocks]).T
-    parts = [np.ones((*y.shape, 1)), *(np.broadcast_to(term, y.shape)[..., None] * in_block for term in terms)]
-    design = np.concatenate(parts, axis=2)
-    scale = np.maximum(np.abs(design).max(axis=1), 1e-300)
-    solved = (np.linalg.pinv(design / scale[:, None]) @ y[..., None])[..., 0] / scale
-    known = np.linalg.matrix_rank(design / scale[:, None]) == design.shape[2]
-    return np.where(known[:, None], solved, np.nan)
+def _factored(blocks: Sequence[np.ndarray], terms: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For each design: an orthonormal basis of its columns, and the matrix from there to its coefficients."""
+    terms = np.broadcast_arrays(*map(np.atleast_2d, terms))
+    in_block = np.array([np.isin(range(terms[0].shape[1]), block) for block in blocks]).T
+    design = np.concatenate([np.ones((*terms[0].shape, 1)), *(term[..., None] * in_block for term in terms)], axis=2)
+    scale = np.maximum(np.abs(design).max(axis=1, keepdims=True), 1e-300)
+    left, sizes, right = np.linalg.svd(design / scale, full_matrices=False)
+    spanned = sizes > 1e-10 * sizes[:, :1]
+    sizes = np.where(spanned.all(axis=1, keepdims=True), sizes, np.nan)
+    return left * spanned[:, None], right / sizes[..., None] / scale
 
 
 def aic(squares: np.ndarray, points: int, parameters: int) -> np.ndarray:

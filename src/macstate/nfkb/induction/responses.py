@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ from macstate.nfkb.traces import headings
 from macstate.nfkb.traces.clock import TIME_UNITS
 from macstate.nfkb.traces.frames import typed_frame, uncoded
 
-_TIME = re.compile(r"(?i)(?<![^\W_])t?(\d+(?:\.\d+)?)[\s_]*(h|hrs?|hours?|min)(?![^\W_])")
+_TIME = re.compile(r"(?i)(?<![^\W_])t?(\d+(?:[.,]\d+)?)[\s_]*(h|hrs?|hours?|min)(?![^\W_])")
+_RESTING = re.compile(r"(?i)(?<![^\W_])(unstim[a-z]*|untreated|ctrl|control|mock|none|medium|pbs|ut|nt)(?![^\W_])")
 _GENE = r"(?i)gene.*|symbol|name"
 _LEAST_FOR_COUNTS = 1000
 
@@ -32,7 +34,7 @@ class Genes:
     values: pd.DataFrame
     """Genes x samples."""
     keys: pd.DataFrame
-    """Each sample's `state` and `ligand`, spelt as in the traces or "", and its `hours` or NaN."""
+    """Each sample's `state` and `ligand`, spelt as in the traces or "", its `hours` or NaN, and if `resting`."""
     source: str
     totals: list[str] = field(default_factory=list)
     """The rows that were left out for summing up the others."""
@@ -65,16 +67,15 @@ def read_genes(
     values = values.where(values.abs() < 1e30)
     states, ligands = (list(dict.fromkeys(levels)) for levels in zip(*conditions, strict=True))
     if sheet is None:
-        hours = [_hours(name) for name in values]
-        found = ([_named_in(name, levels) for name in values] for levels in (states, ligands))
+        keys = pd.DataFrame([_named_in(name, states, ligands) for name in values], values.columns, ["state", "ligand"])
+        keys["hours"], given = list(map(_hours, values)), list(values)
     else:
-        hours = _hours_column(sheet)
-        roles = ((state, states), (ligand, ligands))
-        found = (
-            [_named(text, levels) for text in sheet.labels(name)] if name else [""] * len(hours)
-            for name, levels in roles
-        )
-    keys = pd.DataFrame(dict(zip(("state", "ligand"), found, strict=True)) | {"hours": hours}, values.columns)
+        given = list(sheet.labels(ligand)) if ligand else [""] * len(sheet.columns)
+        named = {"state": [_named(text, states) for text in sheet.labels(state)]}
+        keys = pd.DataFrame(named | {"ligand": [_named(text, ligands) for text in given]}, values.columns)
+        keys["hours"] = _hours_column(sheet)
+    unstimulated = [bool(ligand and _RESTING.search(str(text))) for text in given] & (keys["ligand"] == "").to_numpy()
+    keys["resting"] = (keys["hours"] == 0) | (keys["hours"].isna() & unstimulated)
     return Genes(values.rename_axis("gene"), keys, source, totals)
 
 
@@ -110,17 +111,27 @@ def _named(text: object, levels: list[str]) -> str:
     return next((level for level in levels if isinstance(text, str) and _words(level) == _words(text)), "")
 
 
-def _named_in(heading: str, levels: list[str]) -> str:
-    """The longest level that the heading has as whole words."""
+def _named_in(heading: str, states: list[str], ligands: list[str]) -> tuple[str, str]:
+    """The state and ligand that different words of a heading spell: the longest, and of equals the state first."""
     words = re.split(r"[\W_]+", heading)
-    spans = {_words("".join(words[start:end])) for end in range(len(words) + 1) for start in range(end)}
-    return max((level for level in levels if _words(level) in spans), key=len, default="")
+    spans = {(start, end): "".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)}
+    as_state, as_ligand = (
+        {span: level for span, text in spans.items() if (level := _named(text, levels))} | {(0, 0): ""}
+        for levels in (states, ligands)
+    )
+    apart = [(one, other) for one, other in product(as_state, as_ligand) if one[1] <= other[0] or other[1] <= one[0]]
+    one, other = max(
+        apart, key=lambda pair: (len(as_state[pair[0]] + as_ligand[pair[1]]), pair[0] > (0, 0), pair[0] < pair[1])
+    )
+    return as_state[one], as_ligand[other]
 
 
 def _hours(text: str) -> float:
-    if not (found := _TIME.search(text)):
+    """The last time in the text, since that of polarisation comes first."""
+    if not (found := _TIME.findall(text)):
         return np.nan
-    return float(found[1]) / (60 if found[2].casefold() == "min" else 1)
+    number, unit = found[-1]
+    return float(number.replace(",", ".")) / (60 if unit.casefold() == "min" else 1)
 
 
 def _hours_column(sheet: Design) -> list[float]:
@@ -135,32 +146,29 @@ def _hours_column(sheet: Design) -> list[float]:
 
 
 def responses(genes: Genes, conditions: Sequence[tuple[str, str]]) -> tuple[pd.DataFrame, list[Check]]:
-    """Genes x the conditions that the table has. A time course becomes its integral above the unstimulated level."""
-    values, keys, checks = genes.values, genes.keys, []
+    """Genes x the conditions that the table has, above the unstimulated level. A time course becomes its integral."""
+    keys, (values, checks) = genes.keys, _normalised(genes)
     if genes.totals:
         checks.append(Check("Expression", "warn", f"Left out, as totals and not genes: {listing(genes.totals)}."))
     timed = keys["hours"].nunique() > 1
-    if timed and len(values) >= _LEAST_FOR_COUNTS and not (values.fillna(0) % 1).any(axis=None):
-        values = values / values.sum() * 1e6
-        checks.append(Check("Expression", "warn", "The values are counts, and were turned into counts per million."))
-    elif timed and len(values) >= _LEAST_FOR_COUNTS and values.max(axis=None) < 25:
-        checks.append(Check("Expression", "warn", "The values look like logarithms, and were integrated as they are."))
+    hours = keys["hours"].mask(keys["resting"], 0) if timed else 1.0 * ~keys["resting"]
     found, used, ends = {}, pd.Series(False, keys.index), set()
     for at, (state, ligand) in enumerate(conditions):
-        own = (keys["state"] == state) & (keys["ligand"] == ligand)
-        if timed and (own & (keys["hours"] > 0)).any():
-            if not (own & (keys["hours"] == 0)).any():  # One unstimulated sample serves all of a state's ligands.
-                own |= (keys["state"] == state) & (keys["hours"] == 0)
-            own &= keys["hours"] >= 0
-            course = values.loc[:, own].T.groupby(keys.loc[own, "hours"]).mean()
-            if course.index[0] > 0:
-                raise InputError(f"{genes.source} has no unstimulated sample of {state!r}. Give it the time 0 h.")
-            found[at] = np.trapezoid(course - course.iloc[0], course.index, axis=0)
-            ends.add(course.index[-1])
-            used |= own
-        elif not timed and own.any():
-            found[at] = values.loc[:, own].mean(axis=1).to_numpy()
-            used |= own
+        own = (keys["state"] == state) & (keys["ligand"] == ligand) & (hours >= 0)
+        if not (own & (hours > 0)).any():
+            continue
+        if not (own & keys["resting"]).any():  # One unstimulated sample serves all of a state's ligands.
+            own |= (keys["state"] == state) & keys["resting"]
+        course = values.loc[:, own].T.groupby(hours[own]).mean()
+        if course.index[0] == 0:
+            rise = (course - course.iloc[0]).to_numpy()
+            found[at] = np.trapezoid(rise, course.index, axis=0) if timed else rise[-1]
+        elif timed or keys["resting"].any():
+            raise InputError(f"{genes.source} has no unstimulated sample of {state!r}. Give it the time 0 h.")
+        else:
+            found[at] = course.iloc[0].to_numpy()
+        ends.add(course.index[-1])
+        used |= own
     if len(ends) > 1:
         raise InputError(
             f"{genes.source}: the time courses end at different hours ({listing(sorted(ends))}). Trim them."
@@ -173,9 +181,32 @@ def responses(genes: Genes, conditions: Sequence[tuple[str, str]]) -> tuple[pd.D
         )
     if not used.all():
         checks.append(Check("Expression", "warn", f"Samples that match no condition: {listing(keys.index[~used])}."))
-    kind = f"integrated over {max(ends):g} h, above the unstimulated level" if timed else "taken as the responses"
+    kind = f"integrated over {max(ends):g} h" if timed else "taken as the responses"
+    kind += ", above the unstimulated level" * bool(keys["resting"].any())
     checks.insert(0, Check("Expression", "pass", f"{used.sum()} samples of {len(values):,} genes, {kind}."))
     return pd.DataFrame(found, values.index), checks
+
+
+def _normalised(genes: Genes) -> tuple[pd.DataFrame, list[Check]]:
+    """Counts as counts per million. Other values as they are."""
+    values, resting = genes.values, genes.keys["resting"]
+    samples = values.loc[:, genes.keys["state"] != ""].to_numpy()
+    if len(values) < _LEAST_FOR_COUNTS or not samples.size:
+        return values, []
+    if (np.nan_to_num(samples) % 1).any() or (samples < 0).any():
+        logs = bool(resting.any()) and not (samples >= 25).any()
+        return values, [
+            Check("Expression", "warn", "The values look like logarithms, and were used as they are.")
+        ] * logs
+    totals = values.sum()
+    if totals[~resting].median() > 2 * totals[resting].median():
+        message = (
+            "The values look like counts of the induced genes alone, whose totals say nothing of depth, so they were "
+            "used as they are. Give counts per million of all genes."
+        )
+        return values, [Check("Expression", "warn", message)]
+    message = "The values are counts, and were turned into counts per million, which assumes that all genes are there."
+    return values / totals * 1e6, [Check("Expression", "warn", message)]
 
 
 def accessibilities(genes: Genes, conditions: Sequence[tuple[str, str]]) -> pd.DataFrame:

@@ -61,8 +61,8 @@ def quality(x: np.ndarray, frames: np.ndarray, baseline: np.ndarray, out: np.nda
         row[0], row[2] = hours_above(three, 7.1 / 24), half / PER_HOUR if half else np.nan
         row[3], row[4], row[5] = _oscillation(smooth), extremes(y)[1], high - low
         row[9], row[10] = slopes[1], positive[97]
-        for published, count, at in ((True, 1, 6), (False, 11, 12)):
-            row[count] = peaks.count_peaks(y, baseline[cell], published)
+        row[1], row[11] = peaks.count_peaks(y, baseline[cell])
+        for published, at in ((True, 6), (False, 12)):
             _first_peak(y, slopes, baseline[cell], len(y), published, peak)
             row[at], row[at + 1], row[at + 2] = peak[0], peak[4], peak[1]
 

@@ -6,6 +6,7 @@ from macstate.core.compiled import kernel
 
 compiled = kernel(error_model="numpy")
 _LEAST_APART = 6
+_BARRED, _CANDIDATE, _CHOSEN = range(3)
 
 
 @compiled
@@ -24,24 +25,32 @@ def local_maxima(y: np.ndarray, floor: float) -> np.ndarray:
 
 
 @compiled
-def most_dominant(y: np.ndarray, candidates: np.ndarray, chosen: np.ndarray) -> int:
-    """The place in `candidates` of the peak that stands highest over its troughs, or -1 if all are chosen.
+def _dips(y: np.ndarray, maxima: np.ndarray) -> np.ndarray:
+    """The lowest value before each of the maxima, back to the one before it; then the lowest after the last."""
+    dips, passed = np.full(len(maxima) + 1, np.inf), 0
+    for at, value in enumerate(y):
+        passed += passed < len(maxima) and at == maxima[passed]
+        dips[passed] = value if value < dips[passed] else dips[passed]
+    return dips
 
-    A trough is the lowest point between the peak and the nearest chosen one. `chosen` marks frames.
+
+@compiled
+def _most_dominant(y: np.ndarray, maxima: np.ndarray, dips: np.ndarray, state: np.ndarray, troughs: np.ndarray) -> int:
+    """The place in `maxima` of the candidate that stands highest over its troughs, or -1 if there is none.
+
+    A trough is the lowest point between the peak and the nearest chosen one. `troughs` is room to work in.
     """
-    troughs = np.empty(len(y))
     low = np.inf
-    for at in range(len(y)):
-        low = y[at] if chosen[at] or y[at] < low else low
-        troughs[at] = low
-    low = np.inf
-    for at in range(len(y) - 1, -1, -1):
-        low = y[at] if chosen[at] or y[at] < low else low
-        troughs[at] = max(troughs[at], low)
-    best, score = -1, -np.inf
-    for rank, at in enumerate(candidates):
-        if not chosen[at] and y[at] - troughs[at] > score:
-            best, score = rank, y[at] - troughs[at]
+    for peak in range(len(maxima)):
+        troughs[peak] = low = min(low, dips[peak])
+        low = np.inf if state[peak] == _CHOSEN else low
+    low, best, score = np.inf, -1, -np.inf
+    for peak in range(len(maxima) - 1, -1, -1):
+        low = min(low, dips[peak + 1])
+        own = y[maxima[peak]] - max(troughs[peak], low)
+        if state[peak] == _CANDIDATE and own >= score:
+            best, score = peak, own
+        low = np.inf if state[peak] == _CHOSEN else low
     return best
 
 
@@ -50,21 +59,23 @@ def dominant(y: np.ndarray, maxima: np.ndarray, candidates: np.ndarray, most: in
     """For each frame: -1, or if it is one of the `most` dominant peaks, the frame at which its shape is measured.
 
     That is its own frame. The published search loses its place in the list of `maxima` twice: it takes the first
-    winner's rank among the candidates for a rank in that list, and later winners' shapes from the wrong peaks.
+    winner's rank among the `candidates` for a rank in that list, and later winners' shapes from the wrong peaks.
     """
-    chosen, shape_at = np.zeros(len(y), np.bool_), np.full(len(y), -1)
+    state, rank_of, count = np.full(len(maxima), _BARRED), np.empty(len(maxima), np.int64), 0
+    for place, at in enumerate(maxima):
+        rank_of[place] = count
+        if count < len(candidates) and at == candidates[count]:
+            state[place], count = _CANDIDATE, count + 1
+    dips, troughs, shape_at = _dips(y, maxima), np.empty(len(maxima)), np.full(len(y), -1)
     for round_ in range(most):
-        rank = most_dominant(y, candidates, chosen)
-        if rank < 0:
+        best = _most_dominant(y, maxima, dips, state, troughs)
+        if best < 0:
             break
-        at = shape = candidates[rank]
-        if published and round_ == 0:
-            at = shape = maxima[rank]
-        elif published:
-            for earlier in range(rank):
-                rank -= int(chosen[candidates[earlier]])
-            shape = candidates[rank]
-        chosen[at], shape_at[at] = True, shape
+        rank, taken = rank_of[best], 0
+        for earlier in range(rank if published else 0):
+            taken += shape_at[candidates[earlier]] >= 0
+        peak = rank if published and round_ == 0 else best
+        state[peak], shape_at[maxima[peak]] = _CHOSEN, candidates[rank - taken] if round_ else maxima[peak]
     return shape_at
 
 
@@ -133,8 +144,8 @@ def first_peak(x: np.ndarray, baseline: float, latest: int, published: bool) -> 
 
 
 @compiled
-def count_peaks(x: np.ndarray, baseline: float, published: bool) -> int:
-    """The published count puts its limit of 0.75 on a peak's width, and so counts noise. It is meant for height."""
+def count_peaks(x: np.ndarray, baseline: float) -> tuple[int, int]:
+    """As published, with its limit of 0.75 on a peak's width, which counts noise; and with the limit on height."""
     y = np.empty(min(len(x), 96))
     for at in range(len(y)):
         total, known = 0.0, 0
@@ -143,13 +154,19 @@ def count_peaks(x: np.ndarray, baseline: float, published: bool) -> int:
                 total, known = total + (near + baseline), known + 1
         y[at] = total / known
     maxima = local_maxima(y, 0.0)
-    shape_at = dominant(y, maxima, maxima, 16, published)
-    merit = np.empty(len(y))
-    for at in range(len(y)):
-        merit[at] = width(y, maxima, shape_at[at]) if published and shape_at[at] >= 0 else y[at] - baseline
+    shape_at = dominant(y, maxima, maxima, 16, True)  # With every maximum a candidate, the slips only move shapes.
+    widths, heights = np.empty(len(y)), np.empty(len(y))
+    for at in maxima:
+        widths[at], heights[at] = width(y, maxima, shape_at[at]) if shape_at[at] >= 0 else 0.0, y[at] - baseline
+    return max(_count(shape_at.copy(), widths), 1), _count(shape_at, heights)
+
+
+@compiled
+def _count(shape_at: np.ndarray, merit: np.ndarray) -> int:
+    """The first peak of enough merit, and each that follows another within 35 frames."""
     thin(shape_at, merit)
-    count, last = int(published), -1
-    for at in range(2, len(y)):
+    count, last = 0, -1
+    for at in range(2, len(shape_at)):
         if shape_at[at] >= 0 and merit[at] >= 0.75:
-            count, last = max(count, 1) + (last >= 0 and at - last <= 35), at
+            count, last = count + (last < 0 or at - last <= 35), at
     return count

@@ -1,6 +1,6 @@
 """The kernels over many cells, with every feature that a cell cannot support left empty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,9 @@ from macstate.nfkb.traces.levels import frame_noise
 
 # Widths are measured at half of baseline plus height. Where the baseline is unknown, this typical one stands in.
 TYPICAL_BASELINE = 3.0
-_CELLS_AT_ONCE = 4000
+_CELLS_AT_ONCE = 1000
 _AT = {name: at for at, name in enumerate(NAMES)}
+_FROM_NOISE = np.isin(NAMES, ["responder_index", "off_times", "peakfreq"])
 _FROM_WHOLE_TRACE = np.array([NEEDS[name] in (90, WHOLE) or name == "responder_index" for name in NAMES])
 _FROM_WHOLE_TRACE &= [not name.startswith("intwin") for name in NAMES]
 
@@ -28,8 +29,9 @@ def feature_array(
     *,
     hours: float | None = None,
     published_peaks: bool = False,
+    names: Sequence[str] = NAMES,
 ) -> np.ndarray:
-    """Cells x 190, in the order of NAMES, from curves of 98 frames. No cell's row depends on another's.
+    """Cells x `names`, from curves of 98 frames. No cell's row depends on another's.
 
     `frames` is how many were recorded. Without `noise`, each curve's own is estimated. With `hours`, features of the
     whole trace are taken over that time and not over 8 hours.
@@ -41,31 +43,36 @@ def feature_array(
     assumed = np.where(baseline > 0, baseline, TYPICAL_BASELINE)
     needs = np.array(list(NEEDS.values()))
     needs[_FROM_WHOLE_TRACE] = np.minimum(needs[_FROM_WHOLE_TRACE], window)
-    out = np.empty((len(x), len(NAMES)))
+    out, wanted = np.empty((len(x), len(names)), order="F"), [_AT[name] for name in names]
 
     def work(rows: slice) -> None:
-        own = out[rows]
-        own[:, :FRAMES], own[:, FRAMES:] = x[rows], np.nan
+        own = np.full((len(x[rows]), len(NAMES)), np.nan)
+        own[:, :FRAMES] = x[rows]
         kernel.library(x[rows], ends[rows], assumed[rows], noise[rows], published_peaks, own)
         if (ends[rows] < WHOLE).any():
             own[ends[rows, None] < needs] = np.nan
+        own[~(baseline[rows] > 0), _AT["max_fold_change"]] = np.nan
+        own[np.ix_(np.isnan(noise[rows]), _FROM_NOISE)] = np.nan
+        # 0 says that the cell never falls, which only the whole trace can tell.
+        fall = own[:, _AT["timeDown2halfMax"]]
+        fall[(fall == 0) & (ends[rows] < min(window, WHOLE))] = np.nan
+        out[rows] = own[:, wanted]
 
     _in_chunks(work, len(x))
-    out[~(baseline > 0), _AT["max_fold_change"]] = np.nan
-    # 0 says that the cell never falls, which only the whole trace can tell.
-    fall = out[:, _AT["timeDown2halfMax"]]
-    fall[(fall == 0) & (ends < min(window, WHOLE))] = np.nan
     return out
 
 
-def feature_table(traces: Traces, *, hours: float | None = None, published_peaks: bool = False) -> pd.DataFrame:
+def feature_table(
+    traces: Traces, *, hours: float | None = None, published_peaks: bool = False, names: Sequence[str] = NAMES
+) -> pd.DataFrame:
     """A row per cell, with the library's published column names."""
     values = feature_array(
-        traces.x, traces.baseline, traces.noise, traces.frames, hours=hours, published_peaks=published_peaks
-    )
-    values[np.ix_(~traces.calibrated, np.isin(NAMES, THRESHOLDED))] = np.nan
-    values[~traces.calibrated & np.isnan(traces.baseline), _AT["pk1_width"]] = np.nan
-    return pd.DataFrame(values, traces.columns.index, NAMES, copy=False)
+        traces.x, traces.baseline, traces.noise, traces.frames, hours=hours, published_peaks=published_peaks,
+        names=names,
+    )  # fmt: skip
+    values[np.ix_(~traces.calibrated, np.isin(names, THRESHOLDED))] = np.nan
+    values[np.ix_(~traces.calibrated & np.isnan(traces.baseline), np.isin(names, "pk1_width"))] = np.nan
+    return pd.DataFrame(values, traces.columns.index, list(names), copy=False)
 
 
 def qc_table(traces: Traces, *, hours: float | None = None) -> pd.DataFrame:
@@ -117,4 +124,5 @@ def _ends(x: np.ndarray, frames: np.ndarray | int, window: int) -> np.ndarray:
 
 
 def _in_chunks(work: Callable[[slice], None], cells: int) -> None:
-    list(map_chunks(work, [slice(start, start + _CELLS_AT_ONCE) for start in range(0, cells, _CELLS_AT_ONCE)]))
+    chunks = [slice(start, start + _CELLS_AT_ONCE) for start in range(0, cells, _CELLS_AT_ONCE)]
+    list(map_chunks(work, chunks))

@@ -79,11 +79,12 @@ class Traces:
         values = (self.baseline, self.noise, self.baseline_estimated, self.noise_estimated)
         return pd.DataFrame(dict(zip(LEVELS, values, strict=True)), self.columns.index)
 
-    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The descriptive columns, then `table`. One that shares a name with a column of ours ends in _input."""
+    def labelled(self, table: pd.DataFrame, more: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The descriptive columns, `table` and a few `more`. One that shares a name with ours ends in _input."""
+        table = table if more is None else _inserted(table, more, table.shape[1])
         own = beside(self.columns, table)
         own = own if "cell" in own or "cell" in table else own.assign(cell=own.index)[["cell", *own]]
-        return _after(own, table)
+        return _inserted(table, own)
 
     def table(self) -> pd.DataFrame:
         """As a `traces.csv`."""
@@ -102,15 +103,15 @@ def traces_table(x: np.ndarray, minutes: np.ndarray, columns: pd.DataFrame, unit
     )
     if unit is not None:
         values.insert(0, UNIT, unit)
-    return _after(beside(columns, values).reset_index(drop=True).reindex(values.index), values)
+    return _inserted(values, beside(columns, values).reset_index(drop=True).reindex(values.index))
 
 
-def _after(few: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def _inserted(table: pd.DataFrame, few: pd.DataFrame, place: int = 0) -> pd.DataFrame:
     """The two side by side, row for row. `pd.concat` would copy the large table."""
     table = table.copy(deep=False)
     table.index = pd.RangeIndex(len(table))
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
-        for at, (name, column) in enumerate(few.items()):
+        for at, (name, column) in enumerate(few.items(), place):
             table.insert(at, name, column.set_axis(table.index))
     return table
 

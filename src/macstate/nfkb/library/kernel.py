@@ -14,9 +14,18 @@ _HAMMING = 0.54 - 0.46 * np.cos(2 * np.pi * np.arange(98) / np.arange(-1, 98).cl
 
 @compiled
 def library(
-    x: np.ndarray, frames: np.ndarray, baseline: np.ndarray, noise: np.ndarray, published: bool, out: np.ndarray
+    x: np.ndarray,
+    frames: np.ndarray,
+    baseline: np.ndarray,
+    noise: np.ndarray,
+    published: bool,
+    searched: bool,
+    out: np.ndarray,
 ) -> None:
-    """Fill the columns of `out`, cells x 190, that follow the time series. Each cell ends at its `frames`."""
+    """Fill the columns of `out`, cells x 190, that follow the time series. Each cell ends at its `frames`.
+
+    The columns from peaks and spectra take most of the time, and are filled only if `searched`.
+    """
     for cell in range(len(x)):
         if frames[cell] < LEAST_FRAMES:
             continue
@@ -36,9 +45,10 @@ def library(
         row[67], row[68] = responds, off / PER_HOUR
         for at, level in enumerate(_THRESHOLDS):
             row[69 + at], row[73 + at] = _envelope(five, level), hours_above(three, level)
-        row[77] = _peak_frequency(y, off)
-        _first_peak(y, slopes, baseline[cell], _EARLY - 1, published, row[78:84])
-        row[84] = _oscillation(signals.smoothed(y))
+        if searched:
+            row[77] = _peak_frequency(y, off)
+            _first_peak(y, slopes, baseline[cell], _EARLY - 1, published, row[78:84])
+            row[84] = _oscillation(signals.smoothed(y))
         row[85], row[86], row[87] = positive[24], positive[48], positive[97]
         for at in range(3):
             frame = _nearest(positive, (at + 1) / 4)

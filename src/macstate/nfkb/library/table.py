@@ -44,11 +44,12 @@ def feature_array(
     needs = np.array(list(NEEDS.values()))
     needs[_FROM_WHOLE_TRACE] = np.minimum(needs[_FROM_WHOLE_TRACE], window)
     out, wanted = np.empty((len(x), len(names)), order="F"), [_AT[name] for name in names]
+    searched = any(_AT["peakfreq"] <= at <= _AT["oscpower"] for at in wanted)
 
     def work(rows: slice) -> None:
         own = np.full((len(x[rows]), len(NAMES)), np.nan)
         own[:, :FRAMES] = x[rows]
-        kernel.library(x[rows], ends[rows], assumed[rows], noise[rows], published_peaks, own)
+        kernel.library(x[rows], ends[rows], assumed[rows], noise[rows], published_peaks, searched, own)
         if (ends[rows] < WHOLE).any():
             own[ends[rows, None] < needs] = np.nan
         own[~(baseline[rows] > 0), _AT["max_fold_change"]] = np.nan

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from macstate.core.chunks import map_chunks
 from macstate.core.design import Design
 from macstate.core.errors import InputError, WrongKind
 from macstate.core.grid import Grid, Row
@@ -20,6 +21,8 @@ from macstate.nfkb.traces.header import read_header
 from macstate.nfkb.traces.recording import refuse_past_limit
 
 _MOST_LABELS = 5000
+Coded = tuple[pa.Array, np.ndarray]
+"""Part of a column: its distinct texts, and each row's place among them."""
 
 
 def typed_frame(path: Path, grid: Grid, source: str) -> tuple[pd.DataFrame, list[str], dict[str, Row]]:
@@ -70,7 +73,7 @@ def _frame(table: Table, source: str) -> pd.DataFrame:
     timed = timed if len(timed) > len(names) / 2 else [at for at in range(len(names)) if _is_measured(table, at)]
     others = sorted(set(range(len(names))).difference(timed))
     numbers = []
-    texts: dict[int, list[pa.Array]] = {at: [] for at in others}
+    texts: dict[int, list[Coded]] = {at: [] for at in others}
     for block in table.blocks():
         refuse_past_limit(table.rows_read, len(names), source)
         values, text = block.numbers(timed)
@@ -80,8 +83,8 @@ def _frame(table: Table, source: str) -> pd.DataFrame:
                 f"{table.rows_read - len(values) + row + 1}, where a number is expected. Leave a missing value empty."
             )
         numbers.append(values.T)
-        for at in others:
-            texts[at].append(block.columns[at].dictionary_encode())
+        for at, coded in zip(others, map_chunks(_coded, [block.columns[at] for at in others]), strict=True):
+            texts[at].append(coded)
     described = {names[at]: _typed(texts.pop(at), table.first.notation) for at in others}
     measured = dict(zip((names[at] for at in timed), np.concatenate(numbers, axis=1), strict=True))
     del numbers
@@ -103,23 +106,32 @@ def _is_measured(table: Table, column: int) -> bool:
     return len(np.unique(values[np.nan_to_num(values, posinf=0, neginf=0) % 1 > 0])) > _MOST_LABELS
 
 
-def _typed(blocks: list[pa.Array], notation: Notation) -> np.ndarray | pd.Categorical:
-    coded = pa.chunked_array(blocks).combine_chunks()
-    indices = coded.indices.to_numpy()
-    values, text = notation.read(coded.dictionary)
+def _coded(cells: pa.Array) -> Coded:
+    coded = cells.dictionary_encode()
+    return coded.dictionary, coded.indices.to_numpy().astype(np.min_scalar_type(len(coded.dictionary)))
+
+
+def _typed(parts: list[Coded], notation: Notation) -> np.ndarray | pd.Categorical:
+    texts, places = _coded(pa.concat_arrays([own for own, _ in parts]))
+    recodings = np.split(places, np.cumsum([len(own) for own, _ in parts])[:-1])
+    rows = np.concatenate([recoding[own] for recoding, (_, own) in zip(recodings, parts, strict=True)])
+    values, text = notation.read(texts)
     if not text.any() and (_spelt_once(values) or len(values) > _MOST_LABELS / 10):
-        return _whole(values)[indices]
-    codes, levels = pd.factorize(np.array([name or None for name in clean(coded.dictionary)], object))
-    return pd.Categorical.from_codes(codes, levels).take(indices)
+        return _whole(values)[rows]
+    codes, levels = pd.factorize(np.array([name or None for name in clean(texts)], object))
+    return pd.Categorical.from_codes(codes, levels)[rows]
 
 
 def uncoded(frame: pd.DataFrame) -> pd.DataFrame:
-    """Labels as plain text. They are coded only to spare a long table's millions of rows."""
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
+    """Labels as plain text and integers. They are coded only to spare a long table's millions of rows."""
+    plain = {"category": object, "int32": np.int64}
+    return frame.astype({name: plain[kind.name] for name, kind in frame.dtypes.items() if kind.name in plain})
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
-    return values.astype(int) if (abs(values) < 2**53).all() and not (values % 1).any() else values
+    if not (abs(values) < 2**53).all() or (values % 1).any():
+        return values
+    return values.astype(np.int32 if (abs(values) < 2**31).all() else np.int64)
 
 
 def _spelt_once(values: np.ndarray) -> bool:

@@ -19,6 +19,7 @@ def read_long(table: pd.DataFrame, clocks: dict[str, str], source: str, signal: 
     table, untracked = _tracked(table.dropna(how="all") if table[next(iter(clocks))].hasnans else table)
     times, unit = read_times(table, clocks, source)
     at, axis = pd.factorize(times, sort=True)
+    at = at.astype(np.int32)
     names = [name for name in table if name not in clocks]
     cell, first, keys, repeats = _cells(table, names, at)
     steady = _steady(table, names, cell, first)
@@ -117,7 +118,8 @@ def _share_a_clock(cell: np.ndarray, at: np.ndarray) -> bool:
 
 
 def _repeats(cell: np.ndarray, at: np.ndarray) -> int:
-    places = cell * (at.max() + 1) + at
+    places = cell * int(at.max() + 1)
+    places += at
     if places.max() >= 8 * len(places):
         return len(places) - len(pd.unique(places))
     seen = np.zeros(places.max() + 1, bool)

@@ -19,15 +19,16 @@ from outlined import HELD_OUT, MOVIES, TRAINING, centroids, marked_cells, movie_
 
 import macstate
 from macstate.movie.images import open_movies
-from macstate.movie.linking import link
+from macstate.movie.linking.linker import link
 from macstate.movie.segmentation import Segmenter, find_nuclei
 from macstate.movie.segmentation.filters import nearest, scaled, typical_diameter
+from macstate.movie.segmentation.model import load
 from macstate.movie.segmentation.scores import f1
 from macstate.movie.shape import measure
 
 
 def prepared(image, model, **options):
-    return Segmenter.prepare(open_movies(image, axes="CYX"[-image.ndim :])[0], channel=0, model=model, **options)
+    return Segmenter.prepare(open_movies(image, axes="CYX"[-image.ndim :])[0], channel=0, model=load(model), **options)
 
 
 def outlines(model):
@@ -40,8 +41,8 @@ def outlines(model):
             "cells": len(np.unique(truth)) - 1,
             "diameter": f"{typical_diameter(truth):.0f}",
             "estimated": f"{segmenter.diameter:.0f}",
-            "F1": f1(truth, segmenter(image)),
-            "F1 with the marker": f1(truth, segmenter(image, marker)),
+            "F1": f1(truth, segmenter(image).cells),
+            "F1 with the marker": f1(truth, segmenter(image, marker).cells),
         }
 
 
@@ -59,7 +60,7 @@ def scales(model):
         image, _, truth = outlined(*part)
         changed = {change: apply(image) for change, apply in changes.items()}
         yield {"image": name} | {
-            change: f1(nearest(truth, own.shape), prepared(own, model)(own)) for change, own in changed.items()
+            change: f1(nearest(truth, own.shape), prepared(own, model)(own).cells) for change, own in changed.items()
         }
 
 
@@ -82,8 +83,8 @@ def movies(model, folds=None):
     for name in MOVIES:
         model = folds / f"without_{name}" if folds else model
         (movie,) = open_movies(movie_path(name))
-        segmenter, truth = Segmenter.prepare(movie, model=model), centroids(name).reset_index(drop=True)
-        labels = np.array([segmenter(frame[0]) for frame in movie.frames([0])])
+        segmenter, truth = Segmenter.prepare(movie, model=load(model)), centroids(name).reset_index(drop=True)
+        labels = np.array([segmenter(frame[0]).cells for frame in movie.frames([0])])
         tables = list(map(measure, labels))
         places = np.clip(truth[["frame", "y", "x"]].round().astype(int), 0, np.subtract(labels.shape, 1))
         found = pd.concat(map(pd.DataFrame, tables), keys=range(len(tables)), names=["frame"]).reset_index(level=0)
@@ -118,7 +119,7 @@ def finetune(model):
     few = np.random.default_rng(0).permutation(np.unique(labels)[1:])[:25]
     tuned = macstate.movie.finetune(unfamiliar(image), labels=labels * np.isin(labels, few), model=model)
     test, diameter = unfamiliar(test), typical_diameter(truth)
-    scores = [f1(truth, prepared(test, own, diameter=diameter)(test)) for own in (model, tuned)]
+    scores = [f1(truth, prepared(test, own, diameter=diameter)(test).cells) for own in (model, tuned)]
     yield {"outlined cells": len(few), "F1 before": scores[0], "F1 after": scores[1]}
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from macstate import movie
-from macstate.movie.linking import link
+from macstate.movie.linking.linker import link
 from macstate.movie.rendering import render_movie
 from macstate.nfkb.traces import read_traces
 

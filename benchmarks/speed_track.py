@@ -1,8 +1,8 @@
 """Wall time and peak memory of `movie track`, beside scikit-image and laptrack in the same run.
 
-python benchmarks/speed_track.py SCRATCH_FOLDER [--long] [--frames 50]
+python benchmarks/speed_track.py SCRATCH_FOLDER [--frames 50]
 
-The rendered movies take 1 GB, and are kept for the next run. --long adds the peer on the larger one.
+The rendered movies take 1 GB, and are kept for the next run.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def linking(movies):
     from accuracy_track import DATA
     from laptrack import LapTrack
 
-    from macstate.movie.linking import link
+    from macstate.movie.linking.linker import link
 
     tracks, sizes = pd.read_csv(DATA / "motility/tracks.csv"), pd.read_csv(DATA / "motility/movies.csv", index_col=0)
     tracks[["x", "y", "area"]] *= tracks["movie"].map(sizes["um_per_px"]).to_numpy()[:, None] ** [1, 1, 2]
@@ -74,22 +74,22 @@ def apart(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
-def row(title, ours, peer=None):
-    theirs = f"{peer[0]:.1f} | {peer[1]} | {peer[0] / ours[0]:.1f}" if peer else " | | "
-    print(f"| {title} | {ours[0]:.2f} | {ours[1]} | {theirs} |", flush=True)
+def row(title, ours, peer=(None, None)):
+    """Each is seconds and megabytes, or None for what was not measured."""
+    values = zip((*ours, *peer, peer[0] and peer[0] / ours[0]), (2, 0, 2, 0, 1), strict=True)
+    print(f"| {title} |", *(f"{value:.{digits}f} |" if value else "|" for value, digits in values), flush=True)
 
 
 def timed(*command, repeats=1):
-    seconds, memory = measure([sys.executable, *map(str, command)], repeats)
-    return seconds, round(memory)
+    return measure([sys.executable, *map(str, command)], repeats)
 
 
-def main(folder, frames, movies, long):
+def main(folder, frames, movies):
     folder.mkdir(parents=True, exist_ok=True)
     print("| job | seconds | MB | peer, seconds | peer, MB | times faster |\n|---|---|---|---|---|---|")
     for count in (frames, 10 * frames):
         apart(render, path := folder / f"reporter_{count}.ome.tif", count)
-        peer = timed("-c", PEER, path, folder / "peer.csv") if long or count == frames else None
+        peer = timed("-c", PEER, path, folder / "peer.csv")
         repeats = 2 if count == frames else 1  # The first run may compile.
         command = ["-m", "macstate", "movie", "track", path, *OPTIONS, "-o", folder / "out"]
         row(
@@ -99,7 +99,7 @@ def main(folder, frames, movies, long):
         )
         row("the same from Python, nothing written", timed("-c", PYTHON, path), peer)
     ours, theirs = apart(linking, movies)
-    row(f"linking the centroids of {movies} movies, after imports (target: 2 s)", (ours, ""), (theirs, ""))
+    row(f"linking the centroids of {movies} movies, after imports (target: 2 s)", (ours, None), (theirs, None))
 
 
 if __name__ == "__main__":
@@ -107,5 +107,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--frames", type=int, default=50)
     parser.add_argument("--movies", type=int, default=15)
-    parser.add_argument("--long", action="store_true")
     main(**vars(parser.parse_args()))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from macstate.movie.linking import link
+from macstate.movie.linking.linker import link
 from macstate.movie.linking.matching import best_matching
 
 
@@ -20,7 +20,7 @@ def walkers(frames=20, side=6, step=1.5, seed=0):
 
 def linked(points, **options):
     links = link(points["frame"], points[["x", "y"]], points["area"], **options)
-    return points.assign(cell=links.cell, parent=links.parent, merged=links.merged), links.drift
+    return points.assign(cell=links.cell, parent=links.parent, merged=links.merged)
 
 
 def is_exact(points):
@@ -40,40 +40,33 @@ def test_order_and_unit_change_nothing():
     points = walkers(step=8)
     other = points.sample(frac=1, random_state=0)
     other[["x", "y", "area"]] *= [4, 4, 16]
-    assert linked(points)[0]["cell"].equals(linked(other)[0]["cell"].sort_index())
+    assert linked(points)["cell"].equals(linked(other)["cell"].sort_index())
 
 
 def test_gaps_close_up_to_the_limit_and_blank_frames_do_not_count():
     points = walkers().query("not (true == 7 and 3 <= frame <= 5) and not 10 <= frame <= 15")
-    assert is_exact(linked(points)[0])
-    assert linked(points, max_gap=2)[0].query("true == 7")["cell"].nunique() == 2
+    assert is_exact(linked(points))
+    assert linked(points, max_gap=2).query("true == 7")["cell"].nunique() == 2
 
 
 def test_a_lost_cell_is_not_joined_to_a_stranger_when_cells_come_and_go():
     points = walkers(frames=30)
     rng = np.random.default_rng(1)
     first = rng.integers(-15, 25, 36)[points["true"]]
-    assert is_exact(linked(points[(points["frame"] >= first) & (points["frame"] < first + 18)], max_gap=0)[0])
+    assert is_exact(linked(points[(points["frame"] >= first) & (points["frame"] < first + 18)], max_gap=0))
 
 
 def test_no_step_is_longer_than_the_limit():
-    points = linked(walkers(step=8), max_step=10, drift=False)[0]
+    points = linked(walkers(step=8), max_step=10)
     steps = points.groupby("cell")[["x", "y"]].diff().dropna()
     assert 9 < np.hypot(steps["x"], steps["y"]).max() <= 10
 
 
-def test_a_jump_of_the_stage_and_its_creep_are_found():
+def test_cells_are_followed_across_a_jump_of_the_stage():
     points = walkers(frames=40)
     stage = np.outer(np.arange(40), [0.6, 0]) + np.outer(np.arange(40) >= 12, [95, -120])
     points[["x", "y"]] += stage[points["frame"]]
-    found, drift = linked(points)
-    assert is_exact(found)
-    assert np.abs(drift - stage).max() < 5
-    assert not is_exact(linked(points, drift=False)[0])
-
-
-def test_wandering_is_not_drift():
-    assert np.abs(linked(walkers(frames=60, step=3))[1]).max() < 3
+    assert is_exact(linked(points))
 
 
 def split_in_two(points, cell, frames):
@@ -84,22 +77,22 @@ def split_in_two(points, cell, frames):
 
 def test_a_division_starts_two_tracks_with_one_mother():
     points = split_in_two(walkers(), 8, range(10, 20))
-    found = linked(points)[0]
+    found = linked(points)
     mother = found.query("true == 8 and frame < 10")["cell"].unique().item()
     daughters = found.query("parent > 0")
     assert daughters.groupby("cell")["frame"].min().tolist() == [10, 10]
     assert set(daughters["parent"]) == {mother}
     assert found.query("cell == @mother")["frame"].max() == 9
-    assert not linked(points, divisions=False)[0]["parent"].any()
-    assert not linked(points, solidity=np.full(len(points), 0.8))[0]["parent"].any()
+    assert not linked(points, divisions=False)["parent"].any()
+    assert not linked(points, solidity=np.full(len(points), 0.8))["parent"].any()
 
 
 def test_an_outline_that_splits_for_a_frame_is_no_division():
-    assert not linked(split_in_two(walkers(), 8, [10]))[0]["parent"].any()
+    assert not linked(split_in_two(walkers(), 8, [10]))["parent"].any()
 
 
 def test_cells_seen_as_one_are_flagged_and_do_not_divide_when_they_part():
-    found = linked(split_in_two(walkers(frames=30), 8, [*range(10), *range(20, 30)]))[0]
+    found = linked(split_in_two(walkers(frames=30), 8, [*range(10), *range(20, 30)]))
     assert not found["parent"].any()
     assert found.query("merged")[["true", "frame"]].to_numpy().tolist() == [[8, frame] for frame in range(10, 20)]
 
@@ -112,7 +105,7 @@ def test_the_smallest_movies(frames):
 
 def test_the_published_tracks_are_recovered(data):
     tracks = pd.read_csv(data / "motility/tracks.csv").rename(columns={"cell": "true"})
-    found = pd.concat(linked(own)[0] for _, own in tracks.groupby("movie")).sort_values("frame")
+    found = pd.concat(linked(own) for _, own in tracks.groupby("movie")).sort_values("frame")
     rows = pd.Series(found.index, found.index)
     ours, true = (rows.groupby([found["movie"], found[name]]).shift() for name in ("cell", "true"))
     assert 2 * (ours == true).sum() / (ours.count() + true.count()) >= 0.98

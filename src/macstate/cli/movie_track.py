@@ -26,7 +26,6 @@ from macstate.cli.shared import checkpoints, finish, output, parallel, progress
 @click.option("--max-step", metavar="PX", type=float, help="The longest step, if not as learnt from the movie.")
 @click.option("--max-gap", default=3, show_default=True, help="Frames in a row in which a cell may be missed.")
 @click.option("--divisions/--no-divisions", default=True, help="Whether to look for dividing cells.")
-@click.option("--drift/--no-drift", default=True, help="Whether a shift that all cells share is the stage's.")
 @click.option("--masks", is_flag=True, help="Also write each movie's outlines, numbered by track.")
 @click.option("--stimulus-frame", type=int, help="Frame of the stimulus, from 0. Frames up to it give the baseline.")
 @click.option("--dark", metavar="COUNTS", type=float, help="The camera's reading without light.")

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from macstate import InputError, movie
 from macstate.cli import commands
+from macstate.movie import batches
 from macstate.movie.rendering import DARK, render_movie
 from macstate.movie.tracking import frames as worker
 from macstate.nfkb.traces import read_traces
@@ -175,10 +176,20 @@ def test_movies_with_different_intervals_share_one_clock(pixels):
 
 
 def test_labels_of_any_numbering_and_plain_masks_are_tracked():
-    for labels in (squares(), (squares() > 0) * np.uint8(255)):
+    for labels in (squares(), *(np.where(squares() > 0, *values) for values in ((255, 0), (0, 255), (2, 1)))):
         tracks = movie.track(labels)["tracks"]
         assert tracks.groupby("cell")["y"].agg(set).tolist() == [{8.5}, {28.5}, {48.5}]
         assert tracks["x"].tolist() == [14.5 + 2 * frame for frame in range(8)] * 3
+
+
+def test_masks_keep_large_numbers_and_names_that_differ_only_in_case(tmp_path):
+    labels = (squares() > 0) * np.uint32(20_000_001)
+    for folder, name in (("a", "well"), ("b", "WELL")):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / f"{name}.tif", labels)
+    movie.track([tmp_path / "a", tmp_path / "b"], keep_ids=True, masks=True).write(tmp_path / "out", report=False)
+    for name in ("well", "WELL.1"):
+        assert np.array_equal(tifffile.imread(tmp_path / f"out/{name}_masks.tif"), labels)
 
 
 def test_labels_are_paired_with_their_movies_by_name(tmp_path):
@@ -195,7 +206,7 @@ def test_chunks_and_workers_change_nothing_and_a_run_resumes(pixels, tmp_path, m
         raise KeyboardInterrupt
 
     whole = movie.track(pixels, **ARRAY)
-    monkeypatch.setattr(worker, "_MOST_FRAMES", 5)
+    monkeypatch.setattr(batches, "_MOST_FRAMES", 5)
     with pytest.raises(KeyboardInterrupt):
         movie.track(pixels, checkpoints=tmp_path, progress=stop, **ARRAY)
     (first,) = tmp_path.glob("*/*.npz")

@@ -72,8 +72,15 @@ def test_time_stamps_are_checked(saved, seconds, minutes, warning):
     assert (told.frame_minutes, told.minutes, warnings(told)) == (7, None, "")
 
 
+@pytest.mark.parametrize("tags", [{}, {"spacing": 0.5}])
+def test_the_slices_of_a_plain_imagej_stack_are_time(saved, tags):
+    (movie,) = open_movies(saved(TYX, imagej=True, resolution=(2, 2), metadata={"axes": "ZYX", "unit": "um"} | tags))
+    assert (movie.n_frames, movie.pixel_um) == (6, 0.5)
+    assert "taken as time" in warnings(movie)
+
+
 def test_time_saved_as_depth_is_refused_and_keeps_its_clock(saved):
-    path = saved(TYX, imagej=True, metadata={"axes": "ZYX", "finterval": 120})
+    path = saved(TYX, imagej=True, metadata={"axes": "ZYX", "finterval": 120, "spacing": 3})
     with pytest.raises(InputError, match=r"Z = 6.*--axes TYX"):
         open_movies(path)
     (movie,) = open_movies(path, axes="tyx")
@@ -96,6 +103,32 @@ def test_unnamed_axes_are_said_or_refused(saved):
             open_movies(saved(TCYX), axes=axes)
     with pytest.raises(InputError, match="repeat every 2"):
         open_movies(np.tile(TCYX[0], (5, 1, 1)) + TCYX.reshape(12, 24, 32)[:10] // 50)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "u4", "f4", "f8"])
+@pytest.mark.parametrize(
+    "layout", [{}, {"tile": (16, 16)}, {"compression": "zlib", "predictor": True, "bigtiff": True}]
+)
+def test_every_depth_and_layout(saved, dtype, layout):
+    array = (TCYX // 16).astype(dtype)
+    (movie,) = open_movies(saved(array, ome=True, metadata={"axes": "TCYX"}, **layout))
+    assert np.array_equal(pixels(movie), array)
+
+
+def test_packed_12_bit_pixels_and_a_size_from_dots_per_inch(saved):
+    sizes = {"axes": "TYX", "PhysicalSizeX": 352.8, "PhysicalSizeY": 352.8}
+    assert open_movies(saved(TYX, ome=True, metadata=sizes))[0].pixel_um is None
+    assert np.array_equal(pixels(open_movies(saved(TYX, bitspersample=12))[0])[:, 0], TYX)
+
+
+def test_a_palette_gives_a_photographs_shades_and_a_masks_numbers(tmp_path):
+    palette = np.random.default_rng(0).permutation(256).astype(np.uint8)
+    photograph, mask = (TYX[0] // 16).astype(np.uint8), np.kron([[0, 3], [9, 0]], np.ones((16, 16))).astype(np.uint8)
+    for numbers, wanted in ((photograph, palette[photograph]), (mask, mask)):
+        picture = Image.fromarray(numbers)
+        picture.putpalette(palette.repeat(3).tobytes())
+        picture.save(tmp_path / "a.png")
+        assert np.array_equal(pixels(open_movies(tmp_path / "a.png")[0])[0, 0], wanted)
 
 
 def test_channels_last(saved):

@@ -65,6 +65,14 @@ def test_unmarked_numbers_are_refused(tmp_path):
         open_movies(filled(tmp_path, lambda p, t, c: f"{p}_{t}.tif", (2, 3, 1)))
 
 
+def test_stills_that_are_merely_numbered_are_separate_pictures(tmp_path):
+    filled(tmp_path, lambda p, t, c: f"M{p + 1}_{t}.png", (2, 2, 1))
+    Image.new("L", (40, 30)).save(tmp_path / "M2_7.png")
+    movies = open_movies(tmp_path, stills=True)
+    assert [movie.name[-4:] for movie in movies] == ["M1_0", "M1_1", "M2_0", "M2_1", "M2_7"]
+    assert movies[-1].shape == (30, 40)
+
+
 def test_stacks_in_a_folder_are_separate_movies(tmp_path):
     for at, array in enumerate(PLATE):
         tifffile.imwrite(tmp_path / f"well{at}.tif", array, imagej=True, metadata={"axes": "TCYX"})

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 import tifffile
 from click.testing import CliRunner
-from outlined import HELD_OUT, centroids, movie_path, outlined
+from outlined import HELD_OUT, MOVIES, centroids, movie_path, outlined
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from macstate import InputError
@@ -11,6 +12,7 @@ from macstate.cli import commands
 from macstate.core.modelfile import ModelFile
 from macstate.movie import finetune, segment
 from macstate.movie.images import open_movies
+from macstate.movie.segmentation.drawn import picture
 from macstate.movie.segmentation.filters import nearest, scaled, typical_diameter
 from macstate.movie.segmentation.scores import f1
 from macstate.movie.segmentation.teaching import Lesson, with_unknowns
@@ -49,6 +51,30 @@ def test_brightness_and_magnification_do_not_matter(raw):
     assert f1(nearest(labels, large.shape), segment(large).labels()) > 0.9
 
 
+def test_a_screenshots_margin_scale_bar_and_clock_change_nothing(data, tmp_path):
+    image = outlined("raw3")[0][:400, 200:600]
+    grey = np.interp(image, np.percentile(image, [0.2, 99.8]), [0, 255]).astype(np.uint8)
+    screen, font = Image.new("RGB", (640, 560), (236, 236, 236)), ImageFont.load_default(22)
+    screen.paste(Image.fromarray(grey), (120, 100))
+    pen = ImageDraw.Draw(screen)
+    pen.rectangle((0, 0, 640, 36), "navy")
+    pen.text((10, 6), "File Edit Image", "white", font)
+    pen.text((130, 110), "120 min", "white", font)
+    pen.text((430, 445), "50 um", "black", font)
+    pen.rectangle((420, 476, 500, 482), "black")
+    screen.save(tmp_path / "screen.png")
+    plain, shot = (segment(own, diameter=33) for own in (grey, tmp_path / "screen.png"))
+    assert f1(np.pad(plain.labels(), ((100, 60), (120, 120))), shot.labels()) >= 0.97
+    assert shot["cells"]["border"].sum() == pytest.approx(plain["cells"]["border"].sum(), abs=1)
+
+
+def test_nothing_is_taken_for_a_margin_or_ink_in_real_movies(data):
+    for name in MOVIES:
+        for frame in tifffile.imread(movie_path(name))[::6]:
+            for image in (frame, np.maximum(frame, np.percentile(frame, 80))):
+                assert np.array_equal(picture(image)[1], image.astype(np.float32))
+
+
 def test_a_sparse_field_is_not_filled_with_noise(data):
     image, _, truth = outlined("raw3")
     cell = truth == truth[214, 312]
@@ -81,7 +107,7 @@ def test_one_bad_position_stops_no_other(raw, tmp_path):
     tifffile.imwrite(tmp_path / "plate.tif", np.array([raw[0], 0 * raw[0]]))
     arguments = ["movie", "segment", str(tmp_path / "plate.tif"), "--axes", "PYX", "--diameter", "33", "--no-report"]
     run = CliRunner().invoke(commands, [*arguments, "-o", str(tmp_path / "out")])
-    assert run.exit_code == 0 and "plate_1 was left out" in run.output
+    assert run.exit_code == 0 and "Left out: No cells of about 33 pixels were found in plate_1" in run.output
     assert tifffile.imread(tmp_path / "out/plate_0_labels.tif").max() == len(pd.read_csv(tmp_path / "out/cells.csv"))
 
 

@@ -14,6 +14,7 @@ from macstate.core.errors import InputError, optional
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
 from macstate.movie.images import Movie, open_movies
+from macstate.movie.images.labels import numbered
 from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation import training
 from macstate.movie.segmentation.cells import find_cells
@@ -21,7 +22,7 @@ from macstate.movie.segmentation.filters import finite, renumbered
 from macstate.movie.segmentation.network import Weights
 from macstate.movie.segmentation.scores import matches
 from macstate.movie.segmentation.segmenter import cell_channel, refuse_diameter
-from macstate.movie.segmentation.teaching import Lesson, as_labels, examples, with_unknowns
+from macstate.movie.segmentation.teaching import Lesson, examples, with_unknowns
 from macstate.report import images
 from macstate.report.page import render
 
@@ -134,7 +135,7 @@ def _lessons(pairs: list[tuple[Movie, Movie]], channel: str | int | None) -> lis
     for movie, mask in pairs:
         frames = zip(movie.frames([cell_channel(movie, channel)]), mask.frames([0]), strict=True)
         for at, (planes, drawn) in enumerate(frames):
-            if (labels := as_labels(drawn[0], mask.name)).any():
+            if (labels := numbered(drawn[0], f"Frame {at} of {mask.name}")[0]).any():
                 lessons.append(Lesson(f"{movie.name}, frame {at}", finite(planes[0]), labels))
             if sum(lesson.labels.size for lesson in lessons) > MOST_PIXELS:
                 raise InputError(f"The outlined frames pass the limit of {MOST_PIXELS:,} pixels. Give fewer.")

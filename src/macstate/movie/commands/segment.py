@@ -1,40 +1,70 @@
 """`movie segment`: the outline of each cell."""
 
 import os
-import re
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.checkpoints import fingerprint, job_folder
-from macstate.core.chunks import Progress, map_chunks
-from macstate.core.errors import InputError, choose, listing
+from macstate.core.chunks import Progress
+from macstate.core.errors import choose, listing
 from macstate.core.output import Writer
 from macstate.core.result import Check, Report, Result, Section
 from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
-from macstate.movie import shape
+from macstate.movie.batches import Measured, checkpoint_folder, first_of_each, nothing_left, prepared, worked_through
 from macstate.movie.images import Movie, open_movies
 from macstate.movie.segmentation import Segmenter, masks
+from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation.cells import homes
-from macstate.movie.segmentation.model import CITATIONS
 from macstate.report import figures, images
 from macstate.report.page import render
 
 LEAST_CONFIDENCE = 0.65
-_MOST_CHUNKS, _MOST_VIEWS = 48, 8
+_MOST_VIEWS = 8
 
 
 @dataclass(frozen=True)
-class _Outlined:
+class _Job:
     movie: Movie
     segmenter: Segmenter
-    frames: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Outlined(_Job):
+    frames: list[Measured]
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        parts = [frame["cells"] for frame in self.frames]
+        counts = [len(part["area"]) for part in parts]
+        keys = {
+            "movie": self.movie.name,
+            "frame": np.repeat(range(len(counts)), counts),
+            "label": np.concatenate([np.arange(count) + 1 for count in counts]),
+        }
+        table = pd.DataFrame(keys | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        return table.assign(area_um2=table["area"] * self.movie.pixel_um**2) if self.movie.pixel_um else table
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        areas = [frame["cells"]["area"] for frame in self.frames]
+        return pd.DataFrame(
+            {
+                "movie": self.movie.name,
+                "frame": range(len(areas)),
+                "cells": list(map(len, areas)),
+                "covered": [area.sum() / np.prod(self.movie.shape) for area in areas],
+                "confidence": [frame["confidence"] for frame in self.frames],
+            }
+        )
+
+    def write(self, kind: str, path: Path) -> None:
+        masks.write((masks.unpacked(frame[kind], self.movie) for frame in self.frames), self.movie, path)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -84,137 +114,91 @@ def segment(
     -------
     `result.labels()` is the label image, and `result["cells"]` has each cell's place, size and shape.
     """
-    movies = open_movies(image, axes=axes, pixel_um=pixel_um)
-    done, failed = {}, {}
+    movies = open_movies(image, axes=axes, pixel_um=pixel_um, stills="T" not in (axes or "").upper())
+    weights = models.load(model)
+    settings: dict[str, Any] = {"channel": channel, "nuclear": nuclear, "diameter": diameter}
+    jobs, failed = prepared(lambda movie: _Job(movie, Segmenter.prepare(movie, **settings, model=weights)), movies)
+    folder = checkpoint_folder(checkpoints, [image] if model is None else [image, model], jobs, settings, axes)
+    done = []
     with started(workers, scheduler) as executor:
-        for at, movie in enumerate(movies):
-            try:
-                segmenter = Segmenter.prepare(movie, channel=channel, nuclear=nuclear, diameter=diameter, model=model)
-                folder = movie.path and job_folder(checkpoints, movie.path, movie.name, axes, fingerprint(segmenter))
-                show = progress and partial(_overall, progress, at, len(movies))
-                done[movie.name] = _outline(movie, segmenter, executor, folder, show)
-            except InputError as error:
-                failed[movie.name] = error
+        for job, frames in worked_through(_outline, jobs, failed, executor, folder, progress):
+            if len((own := _Outlined(job.movie, job.segmenter, frames)).cells):
+                done.append(own)
+            else:
+                failed[job.movie.name] = (
+                    f"No cells of about {job.segmenter.diameter:.0f} pixels were found in {job.movie.name}. Check that "
+                    "the channel is the label-free one, and try another --diameter."
+                )
     if not done:
-        raise next(iter(failed.values()))
-    cells = pd.concat(map(_cells, done.values()), ignore_index=True)
-    frames = pd.concat(map(_frames, done.values()), ignore_index=True)
-    checks = [check for own in done.values() for check in _checks(own)]
-    checks += [Check("Image", "fail", f"{name} was left out. {error}") for name, error in failed.items()]
-    typical = float(2 * np.sqrt(cells["area"].median() / np.pi))
-    where = f" in {len(frames):,} frames ({len(cells) / len(frames):,.0f} a frame)" if len(frames) > 1 else ""
-    decisions = {name: own.movie.decisions | own.segmenter.decisions for name, own in done.items()}
+        raise nothing_left(failed)
+    return _result(done, failed, movies)
+
+
+def _outline(job: _Job, span: range) -> list[Measured]:
+    frames = []
+    for planes in job.movie.frames(job.segmenter.channels, span):
+        found = job.segmenter(*planes)
+        frame: Measured = {"labels": masks.packed(found.cells), "cells": found.measures()}
+        if found.nuclei is not None:
+            held = np.bincount(homes(found.cells, found.nuclei), minlength=found.cells.max() + 1)
+            frame["nuclei"], frame["cells"]["nuclei"] = masks.packed(found.nuclei), held[1:]
+        frames.append(frame | {"confidence": found.confidence})
+    return frames
+
+
+def _result(done: list[_Outlined], failed: dict[str, str], movies: list[Movie]) -> Segmentation:
+    cells = pd.concat([own.cells for own in done], ignore_index=True)
+    frames = pd.concat([own.counts for own in done], ignore_index=True)
+    where = f" in {len(frames):,} images ({len(cells) / len(frames):,.0f} in each)" if len(frames) > 1 else ""
+    decisions = {own.movie.name: own.movie.decisions | own.segmenter.decisions for own in done}
+    typical = _diameter(cells)
     return Segmentation(
         command="movie segment",
         answer=f"Outlined {len(cells):,} cell{'s' * (len(cells) > 1)}{where}, typically {typical:.0f} pixels across.",
         tables={"cells": cells, "frames": frames},
         inputs=list(dict.fromkeys(str(movie.path or "an array") for movie in movies)),
         decisions=decisions if len(movies) > 1 else decisions[movies[0].name],
-        checks=checks,
+        checks=first_of_each([check for own in done for check in _checks(own)], failed),
         headline={"cells": len(cells), "frames": len(frames), "diameter": round(typical, 1)},
-        files=_files(list(done.values()), several=len(movies) > 1),
-        page=partial(_page, list(done.values())),
-        outlined=done,
+        files=_files(done, several=len(movies) > 1),
+        page=partial(_page, done),
+        outlined={own.movie.name: own for own in done},
     )
 
 
-def _overall(progress: Progress, movie: int, movies: int, done: int, total: int) -> None:
-    progress(movie * total + done, movies * total)
-
-
-def _outline(
-    movie: Movie, segmenter: Segmenter, executor: Executor | None, folder: Any, progress: Progress | None
-) -> _Outlined:
-    # Each chunk opens the file, and a video is decoded from its start, so their number is bounded.
-    spans = [part.tolist() for part in np.array_split(np.arange(movie.n_frames), min(movie.n_frames, _MOST_CHUNKS))]
-    work = partial(_chunk, movie, segmenter)
-    chunks = map_chunks(work, spans, executor=executor, progress=progress, checkpoints=folder)
-    frames = [frame for chunk in chunks for frame in chunk]
-    if not any(len(frame["cells"]["area"]) for frame in frames):
-        raise InputError(
-            f"No cells of about {segmenter.diameter:.0f} pixels were found in {movie.name}. Check that the channel is "
-            "the label-free one, and try another --diameter."
-        )
-    return _Outlined(movie, segmenter, frames)
-
-
-def _chunk(movie: Movie, segmenter: Segmenter, span: list[int]) -> list[dict[str, Any]]:
-    channels = [channel for channel in (segmenter.channel, segmenter.nuclear) if channel is not None]
-    frames = []
-    for planes in movie.frames(channels, span):
-        found = segmenter.outlines(*planes)
-        frame: dict[str, Any] = {
-            "labels": masks.packed(found.cells),
-            "cells": shape.measure(found.cells),
-            "confidence": found.confidence,
-        }
-        if found.nuclei is not None:
-            frame["nuclei"] = masks.packed(found.nuclei)
-            frame["cells"]["nuclei"] = np.bincount(homes(found.cells, found.nuclei), minlength=found.cells.max() + 1)[
-                1:
-            ]
-        frames.append(frame)
-    return frames
-
-
-def _cells(own: _Outlined) -> pd.DataFrame:
-    counts = [len(frame["cells"]["area"]) for frame in own.frames]
-    columns = {name: np.concatenate([frame["cells"][name] for frame in own.frames]) for name in own.frames[0]["cells"]}
-    keys = {
-        "movie": own.movie.name,
-        "frame": np.repeat(range(len(counts)), counts),
-        "label": np.concatenate([np.arange(count) + 1 for count in counts]),
-    }
-    table = pd.DataFrame(keys | columns)
-    return table.assign(area_um2=table["area"] * own.movie.pixel_um**2) if own.movie.pixel_um else table
-
-
-def _frames(own: _Outlined) -> pd.DataFrame:
-    areas = [frame["cells"]["area"] for frame in own.frames]
-    return pd.DataFrame(
-        {
-            "movie": own.movie.name,
-            "frame": range(len(areas)),
-            "cells": list(map(len, areas)),
-            "covered": [area.sum() / np.prod(own.movie.shape) for area in areas],
-            "confidence": [frame["confidence"] for frame in own.frames],
-        }
-    )
+def _diameter(cells: pd.DataFrame) -> float:
+    return float(2 * np.sqrt(cells["area"].median() / np.pi))
 
 
 def _checks(own: _Outlined) -> list[Check]:
-    name, frames, segmenter = own.movie.name, _frames(own), own.segmenter
-    found = 2 * np.sqrt(np.median(np.concatenate([frame["cells"]["area"] for frame in own.frames])) / np.pi)
-    empty = frames["frame"][frames["cells"] == 0]
+    found, expected = _diameter(own.cells), own.segmenter.diameter
+    empty = own.counts["frame"][own.counts["cells"] == 0]
     concerns = {
         "Empty frames": len(empty) and f"no cells in frame {listing(empty)} (counting from 0).",
-        "Diameter": not 0.65 < found / segmenter.diameter < 1.5
-        and f"outlines are {found:.0f} pixels across, and {segmenter.diameter:.0f} were expected. Check --diameter.",
-        "Confidence": frames["confidence"].mean() < LEAST_CONFIDENCE
+        "Diameter": not 0.65 < found / expected < 1.5
+        and f"outlines are {found:.0f} pixels across, and {expected:.0f} were expected. Check --diameter.",
+        "Confidence": own.counts["confidence"].mean() < LEAST_CONFIDENCE
         and "the model is unsure of these cells. Look at the outlines, and if they are poor try --diameter, or teach "
         "it with `macstate movie finetune`.",
     }
-    warnings = [Check(topic, "warn", f"{name}: {text}") for topic, text in concerns.items() if text]
-    return [*own.movie.checks, *segmenter.checks, *warnings]
+    warnings = [Check(topic, "warn", f"{own.movie.name}: {text}") for topic, text in concerns.items() if text]
+    return [*own.movie.checks, *own.segmenter.checks, *warnings]
 
 
 def _files(done: list[_Outlined], several: bool) -> dict[str, Writer]:
-    files: dict[str, Writer] = {}
-    stems = [re.sub(r"[^\w.+ -]", "_", own.movie.name).lstrip(".")[:120] for own in done]
-    if len({stem.casefold() for stem in stems}) < len(stems):
-        stems = [f"{stem}_{at}" for at, stem in enumerate(stems)]
-    for own, stem in zip(done, stems, strict=True):
-        for kind in [kind for kind in ("labels", "nuclei") if kind in own.frames[0]]:
-            frames = [frame[kind] for frame in own.frames]
-            files[f"{stem}_{kind}.tif" if several else f"{kind}.tif"] = partial(masks.write, frames, own.movie)
-    return files
+    return {
+        f"{stem}_{kind}.tif" if several else f"{kind}.tif": partial(own.write, kind)
+        for own, stem in zip(done, masks.file_stems(own.movie for own in done), strict=True)
+        for kind in ("labels", "nuclei")
+        if kind in own.frames[0]
+    }
 
 
 def _views(done: list[_Outlined], kind: str, most: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     views = {}
     for own in done[:most]:
         movie, channel = own.movie, own.segmenter.channel if kind == "labels" else own.segmenter.nuclear
-        shown = np.unique(np.linspace(0, movie.n_frames - 1, np.clip(most // len(done), 1, 3)).astype(int)).tolist()
+        shown = movie.spread(min(most // len(done), 3) or 1)
         for at, planes in zip(shown, movie.frames([channel or 0], shown), strict=True):
             views[f"{movie.name}, frame {at}"] = planes[0], masks.unpacked(own.frames[at][kind], movie)
     return views
@@ -245,4 +229,4 @@ def _page(done: list[_Outlined], result: Result) -> str:
         + " Outlines that held several nuclei were divided among them."
         * marked
     )
-    return render(result, Report("Cell outlines", sections, methods, CITATIONS))
+    return render(result, Report("Cell outlines", sections, methods, models.CITATIONS))

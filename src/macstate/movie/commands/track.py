@@ -1,33 +1,29 @@
 """`movie track`: from a plate of movies to tracks, shapes and reporter traces."""
 
 import os
-import re
 import shutil
-from collections.abc import Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from macstate.core.checkpoints import job_folder
-from macstate.core.chunks import Progress, map_chunks
+from macstate.core.chunks import Progress
 from macstate.core.design import Sheet
-from macstate.core.errors import InputError, choose, listing
+from macstate.core.errors import InputError, choose
 from macstate.core.result import Result
 from macstate.core.running import command
-from macstate.core.tables import distinct
 from macstate.core.workers import Scheduler, started
+from macstate.movie.batches import Measured, checkpoint_folder, nothing_left, prepared, worked_through
 from macstate.movie.images import Movie, open_movies
 from macstate.movie.linking.linker import MAX_GAP
+from macstate.movie.segmentation import model as models
+from macstate.movie.segmentation.masks import file_stems
 from macstate.movie.tracking import findings, tables
 from macstate.movie.tracking.follow import Followed, follow
-from macstate.movie.tracking.frames import Measured, measure_frames, spans
+from macstate.movie.tracking.frames import measure_frames
 from macstate.movie.tracking.plate import Plate, labels_of, listed, open_all, open_plate
-from macstate.movie.tracking.signal import Signal, correct, flat_light
+from macstate.movie.tracking.signal import Corrections, Signal, correct, flat_light
 from macstate.movie.tracking.traces import FILTERS, trace_tables
 from macstate.movie.tracking.well import Channel, Well, prepare
 
@@ -52,7 +48,6 @@ def track(
     max_step: float | None = None,
     max_gap: int = MAX_GAP,
     divisions: bool = True,
-    drift: bool = True,
     masks: bool = False,
     stimulus_frame: int | None = None,
     dark: float | None = None,
@@ -88,8 +83,8 @@ def track(
     max_step, max_gap
         The longest step in pixels, if not as learnt from the movie; and in how many frames in a row a cell may be
         missed. Blank frames are bridged however many they are.
-    divisions, drift
-        Whether to look for them.
+    divisions
+        Whether to look for dividing cells.
     masks
         Also write each movie's outlines as a label stack, numbered by track.
     stimulus_frame
@@ -114,58 +109,44 @@ def track(
     if reporter is None and any(value is not None for value in (stimulus_frame, dark, flat_field)):
         raise InputError("--stimulus-frame, --dark and --flat-field apply to a reporter. Name it with --reporter.")
     _refuse_numbers(diameter, max_step, max_gap, stimulus_frame, dark)
-    filters, sources = choose(filters, FILTERS, "set of filters"), listed(movies)
-    plate = open_plate(
-        sources, samples, partial(open_movies, axes=axes, pixel_um=pixel_um, frame_minutes=frame_minutes)
-    )
-    light = None if flat_field is None else flat_light(_as_stack(flat_field)[0], reporter, dark)
-    settings = {"channel": channel, "nuclear": nuclear, "reporter": reporter, "diameter": diameter, "model": model}
-    wells, failed = _prepared(plate, labels, settings | {"keep_ids": keep_ids}, stimulus_frame, light)
+    filters = choose(filters, FILTERS, "set of filters")
+    linking = {"max_step": max_step, "max_gap": int(max_gap), "divisions": divisions}
+    outlining = {"channel": channel, "nuclear": nuclear, "reporter": reporter, "diameter": diameter}
+    opener = partial(open_movies, axes=axes, pixel_um=pixel_um, frame_minutes=frame_minutes)
 
-    linking: dict[str, Any] = {"max_step": max_step, "max_gap": int(max_gap), "divisions": divisions, "drift": drift}
-    files = [*sources, *listed(labels), *listed(model)]
-    folder = _job_folder(checkpoints, files, settings, axes, keep_ids, masks, [well.movie.name for well in wells])
-    followed: list[Followed] = []
-    signals: dict[str, Signal] = {}
-    for well, frames in _measured(wells, masks, workers, scheduler, folder, progress):
-        try:
-            if isinstance(frames, str):
-                raise InputError(frames)
-            tracks = follow(well, frames, **linking)
-            if reporter is not None:
-                signals[well.movie.name] = correct(tracks, frames, light=light, dark=dark, bleaching=bleaching)
-            followed.append(tracks)
-        except InputError as error:
-            failed[well.movie.name] = str(error)
+    plate = open_plate(listed(movies), samples, stimulus_frame, opener)
+    light = None if flat_field is None else flat_light(_as_stack(flat_field)[0], reporter, dark)
+    corrections = None if reporter is None else Corrections(dark, light, bleaching)
+    well_of = partial(prepare, **outlining, model=models.load(model), keep_ids=keep_ids)
+    wells, failed = _wells(plate, listed(labels), well_of, corrections)
+    files = [*listed(movies), *listed(labels), *listed(model)]
+    folder = checkpoint_folder(checkpoints, files, wells, outlining, axes, keep_ids, masks)
+    with started(workers, scheduler) as executor:
+        measured = worked_through(partial(measure_frames, masks), wells, failed, executor, folder, progress)
+        followed, signals = _followed(measured, linking, corrections, failed)
     if not followed:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
-        first, *others = failed
-        raise InputError(
-            failed[first] + (f" No other movie could be used either: {listing(others)}." if others else "")
-        )
+        raise nothing_left(failed)
 
-    stimulus = _stimulus(plate, stimulus_frame)
     found = tables.track_tables(followed, signals, failed, plate.columns)
-    traces, trace_checks = (
-        trace_tables(followed, signals, stimulus, plate.columns, filters, denoise) if signals else ({}, [])
-    )
-    found |= traces
+    checks = [*findings.checks(followed, signals, failed), *plate.checks]
     decisions = findings.decisions(followed) | linking | {"keep_ids": keep_ids}
-    if signals:
-        light_from = "flat field" if light is not None else "movie" if dark is None else "background and dark level"
-        decisions |= {"light_from": light_from, "dark": dark, "bleaching": bleaching, "filters": filters}
-        decisions |= {"denoise": denoise, "stimulus_frame": stimulus.fillna(0).astype(int).to_dict()}
-    names = distinct(re.sub(r"[^\w.-]", "_", own.well.movie.name)[:200] for own in followed)
+    if corrections:
+        traces, doubts = trace_tables(followed, signals, plate.stimulus, plate.columns, filters, denoise)
+        found, checks = found | traces, checks + doubts
+        decisions |= corrections.decisions() | {"filters": filters, "denoise": denoise}
+        decisions["stimulus_frame"] = plate.stimulus.fillna(0).astype(int).to_dict()
+    stems = file_stems(own.well.movie for own in followed)
     return Result(
         command="movie track",
         answer=findings.answer(followed, found),
         tables=found,
-        inputs=[str(source) if isinstance(source, str | os.PathLike) else "an array" for source in sources],
+        inputs=[str(source) if isinstance(source, str | os.PathLike) else "an array" for source in listed(movies)],
         decisions=decisions,
-        checks=[*findings.checks(followed, signals, failed), *plate.checks, *trace_checks],
+        checks=checks,
         headline=findings.headline(found),
-        files={f"{name}_masks.tif": own.write_masks for name, own in zip(names, followed, strict=True) if masks},
+        files={f"{stem}_masks.tif": own.write_masks for stem, own in zip(stems, followed, strict=True) if masks},
         page=partial(_page, followed),
     )
 
@@ -192,40 +173,30 @@ def _as_stack(source: Any) -> list[Movie]:
         return open_movies(source)
 
 
-def _stimulus(plate: Plate, option: int | None) -> pd.Series:
-    """Where the sheet is silent, the option holds, or else the frame on which the other movies agree."""
-    stated = plate.stimulus.dropna().unique()
-    return plate.stimulus.fillna(option if option is not None else stated[0] if len(stated) == 1 else np.nan)
-
-
-def _prepared(
-    plate: Plate, labels: Any, settings: dict[str, Any], stimulus_frame: int | None, light: np.ndarray | None
+def _wells(
+    plate: Plate, labels: list[Any], well_of: Callable[[Movie, Movie | None], Well], corrections: Corrections | None
 ) -> tuple[list[Well], dict[str, str]]:
-    """The wells that can be worked on, and why each other one cannot."""
-    stacks, unread = open_all(listed(labels), _as_stack)
+    """The wells that can be worked on, and why each other input cannot."""
+    stacks, unread = open_all(labels, _as_stack)
     if unread and not stacks:
-        raise InputError(next(iter(unread.values())))
+        raise nothing_left(unread)
     # Segmenters save their labels beside the movies, where they must not be tracked a second time.
     saved = {stack.path for stack in stacks if stack.path}
     movies = [movie for movie in plate.movies if movie.path not in saved] or plate.movies
-    stimulus, clocked = _stimulus(plate, stimulus_frame), any(movie.frame_minutes for movie in movies)
+    clocked = any(movie.frame_minutes for movie in movies)
 
-    def attempt(movie: Movie) -> Well | str:
-        try:
-            if settings["reporter"] is not None:
-                _refuse_unmeasurable(movie, stimulus, clocked, light)
-            return prepare(movie, labels_of(movie, movies, stacks) if stacks else None, **settings)
-        except InputError as error:
-            return str(error)
+    def well(movie: Movie) -> Well:
+        if corrections:
+            _refuse_unmeasurable(movie, plate, clocked, corrections.light)
+        return well_of(movie, labels_of(movie, movies, stacks) if stacks else None)
 
-    tried = dict(zip((movie.name for movie in movies), map_chunks(attempt, movies), strict=True))
-    failed = plate.failed | unread | {name: well for name, well in tried.items() if isinstance(well, str)}
-    return [well for well in tried.values() if isinstance(well, Well)], failed
+    wells, failed = prepared(well, movies)
+    return wells, plate.failed | unread | failed
 
 
-def _refuse_unmeasurable(movie: Movie, stimulus: pd.Series, clocked: bool, light: np.ndarray | None) -> None:
-    frame = stimulus[movie.name]
-    if np.isnan(frame) and stimulus.notna().any():
+def _refuse_unmeasurable(movie: Movie, plate: Plate, clocked: bool, light: np.ndarray | None) -> None:
+    frame = plate.stimulus[movie.name]
+    if np.isnan(frame) and plate.stimulus.notna().any():
         raise InputError(f"The sheet has no stimulus frame for {movie.name}. Add it, or give --stimulus-frame.")
     if frame > max(movie.n_frames - 2, 0):
         raise InputError(f"{movie.name} has {movie.n_frames} frames, so none follows a stimulus at frame {frame:g}.")
@@ -235,42 +206,23 @@ def _refuse_unmeasurable(movie: Movie, stimulus: pd.Series, clocked: bool, light
         raise InputError(f"The flat field has {light.shape} pixels, and {movie.name} has {movie.shape}.")
 
 
-def _job_folder(root: str | os.PathLike[str] | None, sources: list[Any], *settings: object) -> Path | None:
-    """None where an input is an object whose content cannot be told from its name."""
-    if not all(isinstance(source, str | os.PathLike | np.ndarray) for source in sources):
-        return None
-    inputs = [source if isinstance(source, np.ndarray) else Path(source) for source in sources]
-    return job_folder(root, *(own for own in inputs if not isinstance(own, Path) or own.exists()), *settings)
-
-
-def _measured(
-    wells: list[Well],
-    masks: bool,
-    workers: int | None,
-    scheduler: Scheduler,
-    folder: Path | None,
-    progress: Progress | None,
-) -> Iterator[tuple[Well, list[Measured] | str]]:
-    """Each well with its frames, or with the reason why they could not be read."""
-    tasks = [(at, span) for at, well in enumerate(wells) for span in spans(well.movie)]
-    with started(workers, scheduler) as executor:
-        work = partial(measure_frames, wells, masks)
-        chunks = map_chunks(work, tasks, executor=executor, progress=progress, checkpoints=folder)
-        for well in wells:
-            frames: list[Measured] = []
-            own = islice(chunks, len(spans(well.movie)))
-            for chunk in own:
-                if isinstance(chunk, str):
-                    yield well, chunk
-                    if well is wells[-1]:
-                        return
-                    list(own)
-                    break
-                # Left where they were made, among the images, these small arrays would pin 0.4 MB of heap a frame.
-                frames += deepcopy(chunk)
-            else:
-                yield well, frames
-        list(chunks)  # The last step of progress comes after the last chunk.
+def _followed(
+    measured: Iterable[tuple[Well, list[Measured]]],
+    linking: dict[str, Any],
+    corrections: Corrections | None,
+    failed: dict[str, str],
+) -> tuple[list[Followed], dict[str, Signal]]:
+    """Each well's tracks and its corrected reporter. One that gives none is added to `failed`."""
+    followed, signals = [], {}
+    for well, frames in measured:
+        try:
+            tracks = follow(well, frames, **linking)
+            if corrections:
+                signals[well.movie.name] = correct(tracks, frames, corrections)
+            followed.append(tracks)
+        except InputError as error:
+            failed[well.movie.name] = str(error)
+    return followed, signals
 
 
 def _page(followed: list[Followed], result: Result) -> str:

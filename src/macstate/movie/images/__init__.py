@@ -18,6 +18,9 @@ from macstate.movie.images.stack import Stack
 
 __all__ = ["Movie", "open_movies"]
 
+Named = tuple[Stack, Path, str]
+"""A stack, the file or folder that it is known by, and its name."""
+
 _TIFF, _PICTURE = (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"), (".png", ".jpg", ".jpeg", ".bmp")
 _READERS: dict[str, Callable[[Path], list[Stack]]] = {
     **dict.fromkeys(_TIFF, tiff.stacks),
@@ -29,16 +32,29 @@ _READERS: dict[str, Callable[[Path], list[Stack]]] = {
 
 
 def open_movies(
-    source: Any, *, axes: str | None = None, pixel_um: float | None = None, frame_minutes: float | None = None
+    source: Any,
+    *,
+    axes: str | None = None,
+    pixel_um: float | None = None,
+    frame_minutes: float | None = None,
+    stills: bool = False,
 ) -> list[Movie]:
-    """A movie for each position in a file, a folder or an array. The options override the file's metadata."""
+    """A movie for each position in a file, a folder or an array. The options override the file's metadata.
+
+    With `stills`, files that are merely numbered are separate pictures, and not the frames of one movie.
+    """
     for option, value in (("--pixel-um", pixel_um), ("--frame-minutes", frame_minutes)):
         if value is not None and not 0 < value < np.inf:
             raise InputError(f"{option} must be above 0, and is {value}.")
     if not isinstance(source, str | os.PathLike):
         return movies_of(_array(source), None, "image", axes, pixel_um, frame_minutes)
     path = Path(source).absolute()
-    found = _folder(path) if path.is_dir() else _named(_file(path), path)
+    if path.is_dir():
+        found = _folder(path, stills)
+    else:
+        # A file stands for the positions that lie in it, so that giving all of a dataset's files gives each once.
+        found = _named(_file(path), path)
+        found = [one for one in found if path.resolve() in one[0].files] or found
     if not found:
         raise WrongKind(f"{source} holds no images. These are read: {', '.join(_READERS)}.")
     return _distinct([movie for one in found for movie in movies_of(*one, axes, pixel_um, frame_minutes)])
@@ -56,33 +72,39 @@ def _frame_file(path: Path) -> Stack:
     return _file(path)[0]
 
 
-def _named(stacks: list[Stack], path: Path) -> list[tuple[Stack, Path, str]]:
-    stem = path.resolve().name if path.is_dir() else path.stem.removesuffix(".ome")
-    if len(stacks) == 1:
-        return [(stacks[0], path, stem)]
-    names = [stack.name for stack in stacks]
+def _named(stacks: list[Stack], path: Path) -> list[Named]:
+    """Each stack is called after its first file, and after its position too if it shares that file."""
+    homes = [stack.files[0] if stack.files and path.is_file() else path for stack in stacks]
+    homes = [path if home == path.resolve() else home for home in homes]
+    names, shared = [stack.name for stack in stacks], Counter(homes)
     names = names if len(set(names)) == len(names) else list(map(str, range(len(stacks))))
-    return [(stack, path, f"{stem}_{name}".rstrip("_")) for stack, name in zip(stacks, names, strict=True)]
+    found = []
+    for stack, home, name in zip(stacks, homes, names, strict=True):
+        stem = home.resolve().name if home.is_dir() else home.stem.removesuffix(".ome")
+        found.append((stack, home, f"{stem}_{name}".rstrip("_") if shared[home] > 1 else stem))
+    return found
 
 
-def _folder(path: Path) -> list[tuple[Stack, Path, str]]:
+def _folder(path: Path, stills: bool) -> list[Named]:
     """Files of one frame are joined by their names, and others are movies. Failing both, each subfolder is read."""
     with reading(path):
         entries = sorted((e for e in path.iterdir() if e.name[0] != "."), key=lambda e: folder.natural(e.name))
     files = [entry for entry in entries if entry.suffix.lower() in _READERS and entry.is_file()]
     if not files:
-        return [found for entry in entries if entry.is_dir() and not entry.is_symlink() for found in _folder(entry)]
-    found: list[tuple[Stack, Path, str]] = []
+        folders = [entry for entry in entries if entry.is_dir() and not entry.is_symlink()]
+        return [found for entry in folders for found in _folder(entry, stills)]
+    found: list[Named] = []
     covered: set[Path] = set()
     for family in folder.families(files):
-        if len(family) > 1 and _is_one_frame(_file(family[0])):
-            found += _named(folder.stacks(family, _frame_file), path)
-            continue
         for file in family:
-            if file.resolve() not in covered:
-                stacks = _file(file)
-                covered.update(*(stack.files for stack in stacks))
-                found += _named(stacks, file)
+            if file.resolve() in covered:
+                continue
+            stacks = _file(file)
+            if file == family[0] and len(family) > 1 and _is_one_frame(stacks):
+                found += _named(folder.stacks(family, _frame_file, stills), path)
+                break
+            covered.update(*(stack.files for stack in stacks))
+            found += _named(stacks, file)
     return found
 
 

@@ -54,10 +54,10 @@ def _as_minutes(match: re.Match[str]) -> str:
     return f"_t{(days * 24 + int(hour)) * 60 + int(minute)}"
 
 
-def stacks(family: list[Path], opener: Opener) -> list[Stack]:
-    """A stack for each position."""
+def stacks(family: list[Path], opener: Opener, stills: bool) -> list[Stack]:
+    """A stack for each position. Among `stills`, a number is time only if it is marked as such."""
     words = {file: _words(file) for file in family}
-    axes = _axes(list(zip(*words.values(), strict=True)), family[0])
+    axes = _axes(list(zip(*words.values(), strict=True)), family[0], stills)
     positions: dict[str, dict[tuple[str, ...], Path]] = defaultdict(dict)
     for file, own in words.items():
         part = {axis: "_".join(w for w, a in zip(own, axes, strict=True) if a == axis) for axis in "PTCZ"}
@@ -66,7 +66,7 @@ def stacks(family: list[Path], opener: Opener) -> list[Stack]:
     return [_position(name, files, opener) for name, files in positions.items()]
 
 
-def _axes(columns: list[tuple[str, ...]], example: Path) -> str:
+def _axes(columns: list[tuple[str, ...]], example: Path, stills: bool) -> str:
     """The axis along which each word of the names varies, or - where it does not."""
     axes = ""
     for at, column in enumerate(columns):
@@ -82,12 +82,14 @@ def _axes(columns: list[tuple[str, ...]], example: Path) -> str:
             axes += "C" if axes.endswith("C") else "P"
         else:
             axes += _TAGS.get(tag.lower(), "?")
-    if "T" not in axes and axes.count("?") > 1:
+    if stills or "T" in axes:
+        return axes.replace("?", "P")
+    if axes.count("?") > 1:
         raise InputError(
             f"In names such as {example}, several numbers change, and none is marked as time. Mark them, as in "
             "s1_t001_c0.tif (position, time, channel), or give each movie its own folder."
         )
-    return axes.replace("?", "P" if "T" in axes else "T")
+    return axes.replace("?", "T")
 
 
 def _position(name: str, files: dict[tuple[str, ...], Path], opener: Opener) -> Stack:
@@ -110,6 +112,7 @@ def _position(name: str, files: dict[tuple[str, ...], Path], opener: Opener) -> 
         block_dimensions=len(one.shape),
         read=partial(_blocks, grid, one, opener),
         channels=channels if len(channels) > 1 else one.channels,
+        files=(),
         warnings=warnings,
     )
 

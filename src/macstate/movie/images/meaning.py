@@ -11,6 +11,8 @@ from macstate.movie.images.movie import COLOURS, GREY, Movie
 from macstate.movie.images.stack import LEAST_SIDE, MOST_FRAMES, MOST_PIXELS, Stack
 
 MOST_UNNAMED_CHANNELS = 4
+# Larger pixels were worked out from the dots per inch of a screen or a printer.
+_LARGEST_PIXEL_UM = 20
 _AXES = "TPCZYXS"
 
 
@@ -145,7 +147,8 @@ def _refuse_interleaved(movie: Movie, label: str) -> None:
 
 def _is_grey(movie: Movie) -> bool:
     colours = next(movie.frames(range(3), [0]))[:, ::4, ::4].astype(np.float32)
-    return bool(np.ptp(colours, axis=0).max() <= 0.02 * np.ptp(colours))
+    # A blank first frame says nothing about the others.
+    return bool(np.ptp(colours, axis=0).max() < 0.02 * np.ptp(colours))
 
 
 def _channel_names(stack: Stack, size: dict[str, int]) -> list[str]:
@@ -166,7 +169,7 @@ def _distinct(names: list[str], count: int) -> list[str]:
 
 
 def _pixel(sides: tuple[float, float], warnings: list[str]) -> float | None:
-    if not all(0 < side < np.inf for side in sides):
+    if not all(0 < side <= _LARGEST_PIXEL_UM for side in sides):
         return None
     if not np.isclose(*sides, rtol=0.01):
         warnings.append(f"Its pixels are not square ({sides[0]:g} × {sides[1]:g} µm), so no pixel size was taken.")
@@ -177,9 +180,11 @@ def _pixel(sides: tuple[float, float], warnings: list[str]) -> float | None:
 def _clock(stack: Stack, frames: int, warnings: list[str]) -> tuple[float | None, np.ndarray | None]:
     """Time stamps say what happened, and so come before the interval that was planned."""
     planned = stack.frame_minutes if stack.frame_minutes and 0 < stack.frame_minutes < np.inf else None
-    if stack.stamps is None or len(stack.stamps) != frames or np.isnan(stack.stamps).all():
+    if stack.stamps is None or len(stack.stamps) != frames or np.isfinite(stack.stamps).sum() < 2:
         return planned, None
-    steps = np.diff(stack.stamps)
+    taken = np.flatnonzero(np.isfinite(stack.stamps))  # A frame that was dropped has no stamp.
+    stamps = np.interp(range(frames), taken, stack.stamps[taken])
+    steps = np.diff(stamps)
     if not (steps > 0).all():
         instead = f"the planned {planned:g} min between frames was used" if planned else "give --frame-minutes"
         warnings.append(f"Its time stamps do not rise at frame {np.argmin(steps > 0) + 1}: {instead}.")
@@ -188,7 +193,7 @@ def _clock(stack: Stack, frames: int, warnings: list[str]) -> tuple[float | None
     if np.abs(steps - usual).max() > 0.25 * usual:
         odd = int(np.abs(steps - usual).argmax())
         warnings.append(f"Frames are {usual:.3g} min apart, but frame {odd + 1} comes after {steps[odd]:.3g} min.")
-        return usual, stack.stamps - stack.stamps[0]
+        return usual, stamps - stamps[0]
     return planned if planned and np.isclose(planned, steps.mean(), rtol=0.005) else float(steps.mean()), None
 
 

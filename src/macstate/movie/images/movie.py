@@ -51,6 +51,10 @@ class Movie:
             raise InputError(f"{self.name} has no channel {which}. Its channels count from 0: {self.channel_list()}.")
         return int(which)
 
+    def spread(self, most: int) -> list[int]:
+        """Up to so many frames, evenly spaced from the first to the last."""
+        return np.unique(np.linspace(0, self.n_frames - 1, most).round()).astype(int).tolist()
+
     def channel_list(self) -> str:
         return ", ".join(name if name == str(at) else f"{at} ({name})" for at, name in enumerate(self.channels))
 

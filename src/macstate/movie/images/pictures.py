@@ -23,17 +23,21 @@ def picture(path: Path) -> list[Stack]:
 
 
 def _in_colour(mode: str) -> bool:
-    """Pictures with a palette are masks, whose numbers matter and whose colours do not."""
     return mode[0] not in "1LIFP"
 
 
 def _picture(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
     from PIL import Image
 
+    from macstate.movie.images.labels import looks_like_labels
+
     with Image.open(path) as file:
-        yield np.asarray(
-            file.convert("RGB") if _in_colour(file.mode) else file.getchannel(0) if "A" in file.mode else file
-        )
+        if _in_colour(file.mode):
+            yield np.asarray(file.convert("RGB"))
+            return
+        plane = np.asarray(file.getchannel(0) if "A" in file.mode else file)
+        # Under a palette, a mask's numbers matter, and a photograph's colours.
+        yield np.asarray(file.convert("L")) if file.mode == "P" and not looks_like_labels(plane) else plane
 
 
 def video(path: Path) -> list[Stack]:

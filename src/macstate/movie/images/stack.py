@@ -44,6 +44,6 @@ class Stack:
     frame_minutes: float | None = None
     stamps: np.ndarray | None = None
     """The minute at which each frame was taken."""
-    files: frozenset[Path] = frozenset()
-    """The files that a dataset spread over several draws on."""
+    files: tuple[Path, ...] = ()
+    """In a format whose datasets may be spread over several files, those that this position lies in."""
     warnings: list[str] = field(default_factory=list)

@@ -1,5 +1,1 @@
-"""Detections to tracks: stage drift, links, closed gaps and divisions."""
-
-from macstate.movie.linking.linker import Links, link
-
-__all__ = ["Links", "link"]
+"""Detections to tracks: links, closed gaps, divisions, and the drift of the stage."""

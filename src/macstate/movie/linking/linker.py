@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from macstate.movie.linking.drift import stage_drift
 from macstate.movie.linking.lineage import merged_detections, mothers, name_tracks
 from macstate.movie.linking.matching import best_matching
+from macstate.movie.linking.shifts import shared_path
 
 MAX_GAP = 3
 STEP_IN_DIAMETERS = 6
@@ -28,8 +28,6 @@ class Links:
     """The track of its mother, or 0."""
     merged: np.ndarray
     """Whether it seems to hold a second cell, whose track ran into it."""
-    drift: np.ndarray
-    """For each frame, how far the field has moved in x and y."""
 
 
 def link(
@@ -41,19 +39,18 @@ def link(
     max_step: float | None = None,
     max_gap: int = MAX_GAP,
     divisions: bool = True,
-    drift: bool = True,
 ) -> Links:
     """Join one movie's detections into tracks. Lengths may be in any one unit, and rows in any order.
 
-    A cell moves at most `max_step` between two sightings, and may be missed in `max_gap` frames in a row. Frames
-    with no detections at all do not count towards that. With `solidity`, only rounded cells divide.
+    A cell moves at most `max_step` between two sightings, beyond the step that all share, and may be missed in
+    `max_gap` frames in a row. Frames with no detections at all do not count towards that. With `solidity`, only
+    rounded cells divide.
     """
     frame, xy, area = np.asarray(frame, np.int64), np.asarray(xy, float), np.asarray(area, float)
     order = np.lexsort((xy[:, 0], xy[:, 1], frame))
     frame, xy, area = frame[order], xy[order], area[order]
     diameter = 2 * np.sqrt(np.median(area) / np.pi)
-    stage = stage_drift(frame, xy, diameter) if drift else np.zeros((frame[-1] + 1, 2))
-    xy, area = (xy - stage[frame]) / diameter, area / diameter**2
+    xy, area = (xy - shared_path(frame, xy, diameter)[frame]) / diameter, area / diameter**2
     successor = _successors(frame, xy, area, max_step and max_step / diameter, max_gap)
     merged = merged_detections(frame, xy, area, successor)
     solidity = np.ones(len(frame)) if solidity is None else np.asarray(solidity)[order]
@@ -61,7 +58,7 @@ def link(
     successor[mother[mother >= 0]] = -1
     cell, parent = name_tracks(successor, mother)
     back = np.argsort(order)
-    return Links(cell[back], parent[back], merged[back], stage)
+    return Links(cell[back], parent[back], merged[back])
 
 
 def _successors(

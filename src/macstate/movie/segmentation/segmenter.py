@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from macstate.core.errors import InputError
+from macstate.core.modelfile import ModelFile
 from macstate.core.result import Check
+from macstate.movie import shape
 from macstate.movie.images import Movie
 from macstate.movie.images.folder import LABEL_FREE
 from macstate.movie.images.stack import MOST_PIXELS
 from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation.cells import LEAST_DIAMETER, MOST_DIAMETER, cell_diameter, divided, find_cells
-from macstate.movie.segmentation.network import DIAMETER, Weights
+from macstate.movie.segmentation.drawn import picture
+from macstate.movie.segmentation.filters import at_edge
+from macstate.movie.segmentation.network import DIAMETER
 from macstate.movie.segmentation.nuclei import find_nuclei, nuclear_diameter
 
 _FRAMES_TRIED, _FRAMES_MEASURED = 7, 2
@@ -24,8 +28,15 @@ _FRAMES_TRIED, _FRAMES_MEASURED = 7, 2
 class Outlines:
     cells: np.ndarray
     nuclei: np.ndarray | None
+    cut: np.ndarray
+    """The labels of the cells at the picture's edge, which may lie inside a margin."""
     confidence: float
     """The network's mean confidence in the cells' centres, from 0 to 1."""
+
+    def measures(self) -> dict[str, np.ndarray]:
+        found = shape.measure(self.cells)
+        found["border"][self.cut[self.cut > 0] - 1] = True
+        return found
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,12 @@ class Segmenter:
     nuclear_diameter: float | None
     decisions: dict[str, Any]
     checks: list[Check]
-    weights: Weights = field(repr=False)
+    model: ModelFile = field(repr=False)
+    """The wells of a plate share one, so that it is held and sent once."""
+
+    @property
+    def channels(self) -> list[int]:
+        return [self.channel] if self.nuclear is None else [self.channel, self.nuclear]
 
     @classmethod
     def prepare(
@@ -48,25 +64,22 @@ class Segmenter:
         channel: str | int | None = None,
         nuclear: str | int | None = None,
         diameter: float | None = None,
-        model: Any = None,
+        model: ModelFile,
     ) -> "Segmenter":
         """Choose the channels, and measure the cells and nuclei in a few frames."""
         marker = None if nuclear is None else movie.channel(nuclear)
         cells = cell_channel(movie, channel, marker)
-        file = models.load(model)
-        weights, checks = models.weights_of(file), []
-        size = measured(movie, cells, lambda image: cell_diameter(image, weights)) if diameter is None else diameter
+        weights, checks = models.weights_of(model), []
+        size = diameter
+        if size is None:
+            size = _measured(movie, cells, lambda image: cell_diameter(picture(image)[1], weights))
         if size is None:
             raise InputError(
                 f"No cells were found in channel {movie.channels[cells]} of {movie.name}. Check that it is the "
                 "label-free channel. If it does show cells, give their --diameter in pixels."
             )
         refuse_diameter(size, movie)
-        nucleus = None if marker is None else measured(movie, marker, nuclear_diameter)
-        if marker is not None and nucleus is None:
-            raise InputError(
-                f"No nuclei were found in channel {movie.channels[marker]} of {movie.name}: check --nuclear."
-            )
+        nucleus = None if marker is None else nuclear_size(movie, marker)
         if nucleus and nucleus > 1.05 * size:
             message = f"{movie.name}: its nuclei ({nucleus:.0f} px) are larger than its cells. Check --nuclear."
             checks.append(Check("Nuclei", "warn", message))
@@ -76,21 +89,21 @@ class Segmenter:
             "diameter": size,
             "diameter_from": "estimate" if diameter is None else "option",
             "nuclear_diameter": nucleus,
-            "model": file.provenance.get("trained_on"),
+            "model": model.provenance.get("trained_on"),
         }
-        return cls(cells, marker, size, nucleus, decisions, checks, weights)
+        return cls(cells, marker, size, nucleus, decisions, checks, model)
 
-    def __call__(self, image: np.ndarray, marker: np.ndarray | None = None) -> np.ndarray:
-        """Labels from 1, and none in a blank frame."""
-        return self.outlines(image, marker).cells
-
-    def outlines(self, image: np.ndarray, marker: np.ndarray | None = None) -> Outlines:
-        cells, confidence = find_cells(image, self.diameter, self.weights)
+    def __call__(self, image: np.ndarray, marker: np.ndarray | None = None) -> Outlines:
+        """Labels count from 1, and a blank frame has none."""
+        box, inside = picture(image)
+        cells, nuclei = np.zeros(image.shape, np.int32), None
+        cells[box], confidence = find_cells(inside, self.diameter, models.weights_of(self.model))
+        if marker is not None:
+            nuclei = np.zeros_like(cells)
+            nuclei[box] = find_nuclei(marker[box], self.nuclear_diameter)
+            cells = divided(cells, nuclei, self.diameter) if cells.any() else cells
         sureness = float(confidence[1:].mean()) if len(confidence) > 1 else np.nan
-        if marker is None:
-            return Outlines(cells, None, sureness)
-        nuclei = find_nuclei(marker, self.nuclear_diameter)
-        return Outlines(divided(cells, nuclei, self.diameter) if cells.any() else cells, nuclei, sureness)
+        return Outlines(cells, nuclei, at_edge(cells[box]), sureness)
 
 
 def cell_channel(movie: Movie, channel: str | int | None, nuclear: int | None = None) -> int:
@@ -114,10 +127,16 @@ def refuse_diameter(diameter: float, movie: Movie, what: str = "--diameter") -> 
         )
 
 
-def measured(movie: Movie, channel: int, measure: Callable[[np.ndarray], float | None]) -> float | None:
+def nuclear_size(movie: Movie, marker: int) -> float:
+    if not (size := _measured(movie, marker, nuclear_diameter)):
+        raise InputError(f"{movie.name} shows no nuclei in channel {movie.channels[marker]}. Check --nuclear.")
+    return size
+
+
+def _measured(movie: Movie, channel: int, measure: Callable[[np.ndarray], float | None]) -> float | None:
     """From the first frames that show anything, of a few spread over the movie."""
-    spread = np.unique(np.linspace(0, movie.n_frames - 1, _FRAMES_TRIED).astype(int))
-    order = [*spread[1::3], *np.delete(spread, np.s_[1::3])]
+    spread = movie.spread(_FRAMES_TRIED)
+    order = dict.fromkeys([*spread[1::3], *spread])
     sizes: Iterable[float] = filter(None, (measure(next(movie.frames([channel], [at]))[0]) for at in order))
     found = list(islice(sizes, _FRAMES_MEASURED))
     return round(float(np.mean(found)), 1) if found else None

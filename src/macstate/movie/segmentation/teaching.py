@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
-from skimage.measure import label
 
-from macstate.core.errors import InputError
 from macstate.movie.segmentation.filters import nearest, scaled
 from macstate.movie.segmentation.network import DIAMETER
 from macstate.movie.segmentation.training import UNKNOWN, Example, varied
@@ -18,17 +16,6 @@ class Lesson:
     name: str
     image: np.ndarray
     labels: np.ndarray
-
-
-def as_labels(mask: np.ndarray, name: str) -> np.ndarray:
-    """Labels from 1. In a black and white mask, each connected patch is a cell."""
-    values, labels = np.unique(mask, return_inverse=True)
-    if len(values) == 1 and values[0] == 0:
-        return np.zeros(mask.shape, np.int32)
-    labels = labels.reshape(mask.shape).astype(np.int32)
-    if values[0] != 0 or (values % 1 != 0).any() or np.mean(labels[:, 1:] != labels[:, :-1]) > 0.3:
-        raise InputError(f"{name} is not a label image: it needs 0 for background and a whole number for each cell.")
-    return label(labels, connectivity=1).astype(np.int32) if len(values) == 2 else labels
 
 
 def with_unknowns(lesson: Lesson, found: np.ndarray, diameter: float) -> np.ndarray:

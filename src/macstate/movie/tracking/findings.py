@@ -7,10 +7,10 @@ import pandas as pd
 
 from macstate.core.errors import listing
 from macstate.core.result import Check
+from macstate.movie.batches import first_of_each
 from macstate.movie.tracking.follow import Followed
 from macstate.movie.tracking.signal import Signal
 
-_MOST_NAMED = 5
 _SHORT_TRACKS, _SIZE_RATIO = 0.5, 1.5
 
 
@@ -61,36 +61,22 @@ def decisions(followed: list[Followed]) -> dict[str, Any]:
 
 
 def checks(followed: list[Followed], signals: dict[str, Signal], failed: dict[str, str]) -> list[Check]:
-    """How the first movie was read, each failure, and the first few warnings of each kind."""
-    warnings: dict[str, list[Check]] = {}
-    for own in followed:
-        for check in (*own.well.movie.checks, *own.well.checks, *_doubts(own, signals.get(own.well.movie.name))):
-            if check.status != "pass" and check not in warnings.setdefault(check.name, []):
-                warnings[check.name].append(check)
-    found = [followed[0].well.movie.checks[0]]
-    found += [
-        Check("Failed", "fail", f"Left out: {problem}" if name in problem else f"Left out: {name}. {problem}")
-        for name, problem in failed.items()
+    found = [
+        check
+        for own in followed
+        for check in (*own.well.movie.checks, *own.well.checks, *_doubts(own, signals.get(own.well.movie.name)))
     ]
-    for name, alike in warnings.items():
-        found += alike[:_MOST_NAMED]
-        if len(alike) > _MOST_NAMED:
-            found.append(Check(name, "warn", f"{len(alike) - _MOST_NAMED} more of that kind: see movies.csv."))
-    return found + [Check(name, "warn", message) for name, message in _plate_doubts(followed)]
+    return first_of_each(found, failed) + [Check(name, "warn", message) for name, message in _plate_doubts(followed)]
 
 
 def _doubts(own: Followed, signal: Signal | None) -> Iterator[Check]:
     movie, points = own.well.movie, own.points
     lengths = points.groupby("cell")["frame"].transform("size")
     short = (lengths < min(points["frame"].nunique() / 4, 10)).mean()
-    drift = (points["drift_x"] ** 2 + points["drift_y"] ** 2).max() ** 0.5
     doubts = {
-        "Labels": own.well.given is movie and "holds labels and not a picture, so they were tracked as they are",
         "Blank frames": own.blank and f"shows nothing in the frames {listing(own.blank)}, which are gaps",
         "Short tracks": short > _SHORT_TRACKS
         and f"has {short:.0%} of its objects in short tracks. Look at the overlay, and see --diameter and --max-step",
-        "Drift": drift > points["area"].median() ** 0.5 / 2
-        and f"shifts by {drift:.0f} pixels, taken as stage drift. If the cells migrate together, give --no-drift",
         "Dark frames": signal and signal.unlit and f"has no reporter in the frames {listing(signal.unlit)}: gaps",
         "Bleaching": signal
         and not signal.from_cells

@@ -6,14 +6,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tifffile
 
 from macstate.core.errors import InputError
-from macstate.movie.linking import Links, link
-from macstate.movie.linking.drift import stage_drift
-from macstate.movie.segmentation.masks import unpacked
-from macstate.movie.tracking.frames import Measured
+from macstate.movie.batches import Measured
+from macstate.movie.linking.drift import Marks, stage_drift
+from macstate.movie.linking.linker import Links, link
+from macstate.movie.segmentation import masks
+from macstate.movie.tracking.frames import shown_frames
+from macstate.movie.tracking.marks import dish_shift
 from macstate.movie.tracking.well import Well
+
+_DESCRIPTIONS = [
+    "eccentricity",
+    "solidity",
+    "compactness",
+    "parent",
+    "contact",
+    "merged",
+    "border",
+    "drift_x",
+    "drift_y",
+]
 
 
 @dataclass(frozen=True)
@@ -37,30 +50,11 @@ class Followed:
     def mask(self, frame: int) -> np.ndarray:
         """Each pixel's track, or 0."""
         first, last = np.searchsorted(self.points["frame"], [frame, frame + 1])
-        cells = np.r_[0, self.points["cell"].to_numpy()[first:last]].astype(self._mask_type)
-        return cells[unpacked(self.labels[frame], self.well.movie)]
+        return np.r_[0, self.points["cell"].to_numpy()[first:last]][masks.unpacked(self.labels[frame], self.well.movie)]
 
     def write_masks(self, path: Path) -> None:
         movie = self.well.movie
-        metadata: dict[str, object] = {"axes": "TYX"}
-        if movie.pixel_um:
-            metadata |= {"PhysicalSizeX": movie.pixel_um, "PhysicalSizeY": movie.pixel_um}
-        if movie.frame_minutes:
-            metadata |= {"TimeIncrement": movie.frame_minutes, "TimeIncrementUnit": "min"}
-        tifffile.imwrite(
-            path,
-            map(self.mask, range(movie.n_frames)),
-            shape=(movie.n_frames, *movie.shape),
-            dtype=self._mask_type,
-            photometric="minisblack",
-            compression="zlib",
-            ome=True,
-            metadata=metadata,
-        )
-
-    @property
-    def _mask_type(self) -> np.dtype:
-        return np.promote_types(np.min_scalar_type(self.points["cell"].max()), np.uint16)
+        masks.write(map(self.mask, range(movie.n_frames)), movie, path, self.points["cell"].max())
 
     def table(self) -> pd.DataFrame:
         """This movie's rows of `tracks.csv`, by cell and frame."""
@@ -69,18 +63,7 @@ class Followed:
         table["minutes"] = np.nan if minutes is None else minutes[points["frame"]].round(6)
         for name, unit, power in (("x", "um", 1), ("y", "um", 1), ("area", "um2", 2)):
             table[f"{name}_{unit}"] = (table[name] * (um or np.nan) ** power).round(6)
-        rest = [
-            "eccentricity",
-            "solidity",
-            "compactness",
-            "parent",
-            "contact",
-            "merged",
-            "border",
-            "drift_x",
-            "drift_y",
-        ]
-        return table.join(points[rest])
+        return table.join(points[_DESCRIPTIONS])
 
 
 def stacked(frames: list[Measured], part: str) -> pd.DataFrame:
@@ -91,7 +74,7 @@ def stacked(frames: list[Measured], part: str) -> pd.DataFrame:
     return pd.DataFrame(columns, np.concatenate([np.arange(starts[at], starts[at + 1]) for at in held]))
 
 
-def follow(well: Well, frames: list[Measured], *, drift: bool, **linking: Any) -> Followed:
+def follow(well: Well, frames: list[Measured], **linking: Any) -> Followed:
     counts = np.array([len(frame["objects"]["x"]) for frame in frames])
     if not counts.any():
         advice = "" if well.given else " Check the channel and --diameter, or give --labels from another segmenter."
@@ -99,16 +82,27 @@ def follow(well: Well, frames: list[Measured], *, drift: bool, **linking: Any) -
     points, frame = stacked(frames, "objects"), np.repeat(np.arange(len(frames)), counts)
     xy, area = points[["x", "y"]].to_numpy(), points["area"].to_numpy()
     if well.keep_ids:
-        stage = stage_drift(frame, xy, 2 * np.sqrt(np.median(area) / np.pi))
-        links = Links(points["id"].to_numpy(), np.zeros_like(frame), np.zeros(len(frame), bool), stage * drift)
+        links = Links(points["id"].to_numpy(), np.zeros_like(frame), np.zeros(len(frame), bool))
     else:
-        links = link(frame, xy, area, solidity=points["solidity"].to_numpy(), drift=drift, **linking)
+        links = link(frame, xy, area, solidity=points["solidity"].to_numpy(), **linking)
     points["frame"], points["cell"], points["merged"] = frame, links.cell, links.merged
     points["contact"] |= links.merged
     points["parent"] = pd.Series(links.parent, dtype="Int64").mask(links.parent == 0)
-    points[["drift_x", "drift_y"]] = links.drift[frame].round(3) + 0.0
     labels = {at: own["labels"] for at, own in enumerate(frames) if "labels" in own}
+    marks = _marks(well, {at: labels[at] for at in shown_frames(well.movie) if counts[at]})
+    points[["drift_x", "drift_y"]] = stage_drift(frame, links.cell, xy, marks)[frame].round(3) + 0.0
     return Followed(well, points, _outlines(points, frames), labels, np.flatnonzero(counts == 0).tolist())
+
+
+def _marks(well: Well, labels: dict[int, np.ndarray]) -> Marks | None:
+    """Only a label-free picture shows the dish, and only our own outlines are known to cover every cell."""
+    if not well.segmenter or len(labels) < 2:
+        return None
+    ends = min(labels), max(labels)
+    images = well.movie.frames([well.channel], ends)
+    first, last = ((image, masks.unpacked(labels[at], well.movie)) for at, (image,) in zip(ends, images, strict=True))
+    shift = dish_shift(first, last, well.segmenter.diameter)
+    return None if shift is None else (*ends, shift)
 
 
 def _outlines(points: pd.DataFrame, frames: list[Measured]) -> pd.DataFrame:

@@ -34,7 +34,7 @@ class Plate:
     columns: pd.DataFrame
     """The sheet's, by movie."""
     stimulus: pd.Series
-    """Each movie's frame in the sheet, or NaN."""
+    """Each movie's frame, or NaN."""
     checks: list[Check]
 
 
@@ -42,7 +42,7 @@ def listed(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def open_plate(sources: list[Any], samples: Sheet | None, opener: Opener) -> Plate:
+def open_plate(sources: list[Any], samples: Sheet | None, stimulus_frame: int | None, opener: Opener) -> Plate:
     movies, failed = open_all(sources, opener)
     if not movies:
         raise InputError(next(iter(failed.values()), "Give at least one movie."))
@@ -60,7 +60,14 @@ def open_plate(sources: list[Any], samples: Sheet | None, opener: Opener) -> Pla
     # The settings are spent here, and a column that names the movies would only repeat ours.
     spent = [name for name in design.columns if _role(name) or str(name).casefold() == "movie"]
     columns = pd.DataFrame({name: design.labels(name) for name in design.columns.drop(columns=spent)}, names)
-    return Plate(movies, failed, columns, pd.Series(stated["stimulus_frame"], names), design.checks)
+    stimulus = _stimulus(pd.Series(stated["stimulus_frame"], names), stimulus_frame)
+    return Plate(movies, failed, columns, stimulus, design.checks)
+
+
+def _stimulus(sheet: pd.Series, option: int | None) -> pd.Series:
+    """Where the sheet is silent, the option holds, or else the frame on which the other movies agree."""
+    stated = sheet.dropna().unique()
+    return sheet.fillna(option if option is not None else stated[0] if len(stated) == 1 else np.nan)
 
 
 def open_all(sources: list[Any], opener: Opener) -> tuple[list[Movie], dict[str, str]]:

@@ -103,8 +103,10 @@ def _methods(result: Result, followed: list[Followed]) -> str:
     else:
         text += (
             "They were linked by one assignment over each movie, on position and size, "
-            f"{'after removing stage drift, ' * decisions['drift']}closing gaps of up to {decisions['max_gap']} frames."
+            f"closing gaps of up to {decisions['max_gap']} frames."
         )
+    if (result["movies"]["drift_px"] > 0).any():
+        text += " Stage drift was told from migration by sudden shifts, marks on the dish and cells that stayed put."
     if "traces" in result.tables:
         light = {"movie": "the background and the cells' total fluorescence"}.get(decisions["light_from"])
         text += (

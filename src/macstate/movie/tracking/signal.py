@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import ndimage
 
 from macstate.core.errors import InputError
+from macstate.movie.batches import Measured
 from macstate.movie.images import Movie
 from macstate.movie.reporter.gain import fit_gain
 from macstate.movie.tracking.follow import Followed, stacked
-from macstate.movie.tracking.frames import Measured
 
 _LEAST_LIT = 0.25
 _FLAT_BLUR = 4
@@ -35,6 +35,20 @@ class Signal:
     """Frames that have objects and no reporter."""
 
 
+@dataclass(frozen=True)
+class Corrections:
+    dark: float | None
+    light: np.ndarray | None
+    """From a flat field."""
+    bleaching: bool
+
+    def decisions(self) -> dict[str, Any]:
+        source = (
+            "flat field" if self.light is not None else "movie" if self.dark is None else "background and dark level"
+        )
+        return {"light_from": source, "dark": self.dark, "bleaching": self.bleaching}
+
+
 def flat_light(flat: Movie, reporter: Any, dark: float | None) -> np.ndarray:
     """The light at each pixel as a multiple of its mean, from images of an even fluorescent layer."""
     channel = flat.channel(reporter) if len(flat.channels) > 1 else 0
@@ -45,9 +59,8 @@ def flat_light(flat: Movie, reporter: Any, dark: float | None) -> np.ndarray:
     return np.maximum(light / light.mean(), 0.05)
 
 
-def correct(
-    followed: Followed, frames: list[Measured], *, light: np.ndarray | None, dark: float | None, bleaching: bool
-) -> Signal:
+def correct(followed: Followed, frames: list[Measured], corrections: Corrections) -> Signal:
+    dark, light = corrections.dark, corrections.light
     movie, points = followed.well.movie, followed.points
     if not (read := [at for at, frame in enumerate(frames) if "reporter" in frame]):
         raise InputError(f"The reporter channel of {movie.name} is blank, or has no background between its nuclei.")
@@ -64,7 +77,7 @@ def correct(
         raise InputError(f"--dark {dark:g} is above the background of {movie.name}: {np.nanmedian(trends[:, 0]):.4g}.")
     if light is not None:
         light = ndimage.map_coordinates(light, cells[["y", "x"]].to_numpy().T, order=1, mode="nearest")
-    gain = fit_gain(cells, trends, noise, movie.shape, dark=dark, light=light, bleaching=bleaching)
+    gain = fit_gain(cells, trends, noise, movie.shape, dark=dark, light=light, bleaching=corrections.bleaching)
     share = gain.light * np.exp(gain.fading * cells["time"])
     values = {
         "reporter": (cells["nucleus"] / share).astype(np.float32),

@@ -6,13 +6,15 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from macstate.core.errors import InputError
+from macstate.core.modelfile import ModelFile
 from macstate.core.result import Check
+from macstate.movie import shape
 from macstate.movie.images import Movie
-from macstate.movie.segmentation import Segmenter, find_nuclei, nuclear_diameter
-from macstate.movie.segmentation.segmenter import measured
+from macstate.movie.images.labels import looks_like_labels, numbered
+from macstate.movie.segmentation import Segmenter, find_nuclei
+from macstate.movie.segmentation.segmenter import nuclear_size
 
 Channel = str | int | None
 _PROBES = 5
@@ -20,15 +22,13 @@ _PROBES = 5
 
 @dataclass(frozen=True)
 class Frame:
-    image: np.ndarray
-    """What the objects were found in."""
     labels: np.ndarray
+    objects: dict[str, np.ndarray]
+    """The place and shape of each. For labels that the user gave, also the `id` that it had there."""
     nuclei: np.ndarray
     """Each object's nucleus, under the object's label."""
     marker: np.ndarray | None
     reporter: np.ndarray | None
-    ids: np.ndarray | None
-    """For labels that the user gave, what each was numbered there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,34 +58,20 @@ class Well:
         stacks = self.given.frames([0], at) if self.given else repeat(None)
         for frame, planes, stack in zip(at, self.movie.frames(channels, at), stacks, strict=False):
             plane: dict[int | None, Any] = dict(zip(channels, planes, strict=True))
-            image, marker, ids = plane[self.channel], plane.get(self.nuclear), None
-            found = None
-            if stack is not None:
-                labels, ids = self._numbered(stack[0], frame)
+            marker, found = plane.get(self.nuclear), None
+            if self.given and stack is not None:
+                labels, ids = numbered(stack[0], f"Frame {frame} of {self.given.name}", keep_ids=self.keep_ids)
+                objects = shape.measure(labels) | {"id": ids}
             elif self.segmenter:
-                outlines = self.segmenter.outlines(image, marker)
-                labels, found = outlines.cells, outlines.nuclei
+                outlines = self.segmenter(plane[self.channel], marker)
+                labels, found, objects = outlines.cells, outlines.nuclei, outlines.measures()
             else:
-                labels = find_nuclei(image, self.nuclear_diameter)
-            nuclei = labels = np.ascontiguousarray(labels, np.int32)
+                labels = np.ascontiguousarray(find_nuclei(plane[self.channel], self.nuclear_diameter), np.int32)
+                objects = shape.measure(labels)
+            nuclei = labels
             if self.objects != "nuclei" and marker is not None and self.reporter is not None:
                 nuclei = labels * ((find_nuclei(marker, self.nuclear_diameter) if found is None else found) > 0)
-            yield Frame(image, labels, nuclei, marker, plane.get(self.reporter), ids)
-
-    def _numbered(self, given: np.ndarray, frame: int) -> tuple[np.ndarray, np.ndarray]:
-        inside = given != 0
-        ids, ranks = np.unique(given[inside], return_inverse=True)
-        if not _whole(ids) or (len(ids) > 1 and not _is_flat(given, 0.3)):
-            raise InputError(
-                f"Frame {frame} of {self.given and self.given.name} is not a label image, which has 0 for the "
-                "background and one whole number for all pixels of a cell."
-            )
-        if len(ids) == 1 and not self.keep_ids:  # A black and white mask.
-            labels, count = ndimage.label(inside)
-            return labels, np.arange(1, count + 1)
-        labels = np.zeros(given.shape, np.int32)
-        labels[inside] = ranks + 1
-        return labels, ids.astype(np.int64)
+            yield Frame(labels, objects, nuclei, marker, plane.get(self.reporter))
 
 
 def prepare(
@@ -96,7 +82,7 @@ def prepare(
     nuclear: Channel,
     reporter: Channel,
     diameter: float | None,
-    model: Any,
+    model: ModelFile,
     keep_ids: bool,
 ) -> Well:
     """With a reporter, the nuclei are tracked unless `channel` asks for whole cells."""
@@ -116,11 +102,11 @@ def prepare(
         if signal is not None and marker is None:
             message = "The labels were taken as nuclei. If they outline whole cells, give --nuclear too."
             checks.append(Check("Labels", "warn", message))
-        size = None if signal is None or marker is None else _nuclear_size(movie, marker)
+        size = None if signal is None or marker is None else nuclear_size(movie, marker)
         shown = next(own for own in (shown, marker, signal, 0) if own is not None)
         return Well(**common, channel=shown, given=given, nuclear_diameter=size, keep_ids=keep_ids, checks=checks)
     if marker is not None and (shown == marker or (shown is None and (signal is not None or len(movie.channels) == 1))):
-        return Well(**common, channel=marker, nuclear_diameter=diameter or _nuclear_size(movie, marker))
+        return Well(**common, channel=marker, nuclear_diameter=diameter or nuclear_size(movie, marker))
     segmenter = Segmenter.prepare(movie, channel=channel, nuclear=nuclear, diameter=diameter, model=model)
     return Well(
         **common,
@@ -131,27 +117,6 @@ def prepare(
     )
 
 
-def spread_frames(movie: Movie, most: int) -> list[int]:
-    return np.unique(np.linspace(0, movie.n_frames - 1, most).round()).astype(int).tolist()
-
-
-def _nuclear_size(movie: Movie, marker: int) -> float:
-    if not (size := measured(movie, marker, nuclear_diameter)):
-        raise InputError(f"{movie.name} shows no nuclei in channel {movie.channels[marker]}. Check --nuclear.")
-    return size
-
-
 def _holds_labels(movie: Movie) -> bool:
-    """No camera gives a background of exactly 0 with objects of one value each."""
-    planes = [plane for (plane,) in movie.frames([0], spread_frames(movie, _PROBES)) if plane.min() != plane.max()]
-    return bool(planes) and all(plane.min() == 0 and _is_flat(plane, 0.85) and _whole(plane) for plane in planes)
-
-
-def _whole(values: np.ndarray) -> bool:
-    return bool(((values >= 0) & (values < 2**32) & (values == np.floor(values))).all())
-
-
-def _is_flat(plane: np.ndarray, share: float) -> bool:
-    """Whether this share of neighbouring pixels, neither of them 0, is equal."""
-    both = (plane[:, 1:] != 0) & (plane[:, :-1] != 0)
-    return bool((both & (plane[:, 1:] == plane[:, :-1])).sum() >= share * both.sum())
+    planes = [plane for (plane,) in movie.frames([0], movie.spread(_PROBES)) if plane.min() != plane.max()]
+    return bool(planes) and all(map(looks_like_labels, planes))

@@ -125,7 +125,17 @@ def _rds(path):
     rdata.write_rds(path, bulk(240).rename_axis(None).astype(float))
 
 
+def _gene_sets(path):
+    """As many and as large as MSigDB's hallmarks, and like them drawn from some 4,000 genes."""
+    rng = np.random.default_rng(0)
+    pool = rng.choice(genes.symbols("human")[genes.ranked("human")], 4400, replace=False)
+    lines = ("\t".join([f"set{number}", "na", *rng.choice(pool, 200, replace=False)]) for number in range(50))
+    path.write_text("\n".join(lines), encoding="utf-8")
+
+
 WRITERS = {
+    "sets.gmt": _gene_sets,
+    "cells_10000.h5ad": lambda path: cells(10_000).write_h5ad(path),
     "cells.h5ad": lambda path: cells(100_000).write_h5ad(path),
     "cells_gzip.h5ad": lambda path: cells(100_000).write_h5ad(path, compression="gzip"),
     "cells_csc.h5ad": lambda path: _with(data := cells(100_000), data.X.tocsc()).write_h5ad(path),

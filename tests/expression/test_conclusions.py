@@ -35,6 +35,18 @@ def test_a_measured_group_column_is_correlated(experiment):
     assert "groups" not in result.tables and set(result["correlations"]["column"]) == {"age"}
 
 
+@pytest.mark.parametrize("kind", [int, str, "category"])
+def test_numbered_clusters_are_compared_and_not_correlated(cells, kind):
+    cells.obs["cluster"] = pd.Series(np.arange(cells.n_obs) % 12, cells.obs_names).astype(kind)
+    result = macstate.profile(cells, group="cluster", methods="state")
+    assert "correlations" not in result.tables and result["groups"]["group"].nunique() >= 11
+
+
+def test_a_link_that_is_not_significant_is_not_the_answer(experiment):
+    sheet = experiment[1].assign(age=[30, 41, 52, 63, 64, 53, 42, 31, 43, 65, 32, 54])
+    assert "No score is clearly linked with age" in macstate.profile(experiment[0], samples=sheet, group="age").answer
+
+
 def test_a_gene_can_be_a_covariate(experiment):
     plain, adjusted = (
         macstate.profile(experiment[0], samples=experiment[1], control="M0", covariates=names) for names in ((), "DBP")

@@ -11,6 +11,7 @@ from scipy.stats import mannwhitneyu
 import macstate
 from macstate import InputError, simulate
 from macstate.expression import genes, source
+from macstate.expression.methods.macidr import published
 
 
 def test_simulated_states_are_recovered(counts, cells):
@@ -48,6 +49,7 @@ def test_inputs_are_joined_by_gene_and_keep_their_own(counts):
         state([left, simulate.bulk_counts(["M0"], "mouse")])
 
 
+@pytest.mark.filterwarnings("ignore:Variable names")
 def test_the_caller_s_data_is_not_changed_until_asked(cells, tmp_path):
     cells.X.data = np.log1p(cells.X.data)
     cells.var_names = [cells.var_names[1], *cells.var_names[1:]]
@@ -60,6 +62,25 @@ def test_the_caller_s_data_is_not_changed_until_asked(cells, tmp_path):
     stored = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert stored.obs["macstate_state"].dropna().astype(str).to_dict() == result.scores["state"].astype(str).to_dict()
     assert json.loads(stored.uns["macstate"])["decisions"]["species"] == "human"
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "dense", "view", "frame"])
+@pytest.mark.filterwarnings("ignore:Variable names")
+def test_no_form_of_data_in_memory_is_written_to(cells, form):
+    cells.X.data = np.log1p(cells.X.data)
+    cells.var_names = [cells.var_names[1], *cells.var_names[1:]]
+    cells.X = {"csc": cells.X.tocsc(), "dense": cells.X.toarray()}.get(form, cells.X)
+    before, data = cells.copy(), {"view": cells[::2], "frame": cells.to_df()}.get(form, cells)
+    macstate.profile(data, samples=cells.obs, control="M0", pair="donor", pool="donor", covariates="ACTB")
+    assert cells.to_df().equals(before.to_df()) and cells.obs.equals(before.obs) and cells.var.equals(before.var)
+    assert (form != "view" or data.is_view) and (form != "frame" or data.equals(before.to_df()))
+
+
+def test_a_method_that_lacks_genes_in_one_input_still_scores_the_other(counts):
+    poor = counts.iloc[:, 4:].drop(published().index, errors="ignore")
+    result = macstate.profile([counts.iloc[:, :4], poor], methods="macidr")
+    assert result.scores["macidr_state"].notna().tolist() == [True] * 4 + [False] * 4
+    assert "left empty: in some of the samples" in repr(result)
 
 
 def test_contributions_add_up_to_the_activities(cells, counts):
@@ -75,8 +96,9 @@ def test_controls_apply_within_their_stratum():
     scores = state(counts, samples=sheet, group="drug", control="no", within="line")
     assert scores["response"].tolist() == ["M0", "M0", "IL4", "M0", "M0", "M0"]
     assert scores["state"].tolist()[3:] == ["IFNg"] * 3
-    with pytest.raises(InputError, match="no controls in 'b'"):
-        state(counts, samples=sheet.assign(drug=["no"] * 3 + ["yes"] * 3), control="no", within="line")
+    bare = macstate.profile(counts, samples=sheet.assign(drug=["no"] * 2 + ["yes"] * 4), control="no", within="line")
+    assert bare.scores["response"].isna().tolist() == [False] * 3 + [True] * 3
+    assert "No controls are macrophages in line 'b'" in repr(bare)
 
 
 def test_each_donor_is_read_against_its_own_control():
@@ -96,6 +118,21 @@ def test_cells_too_shallow_alone_are_flagged_and_called_by_pooling(cells):
     assert result["pooled"]["state"].tolist() == result["pooled"].index.tolist()
     assert result.scores["mpi"].isna().all()
     assert "low_depth" not in set(state(thinned(cells, 1000))["flags"])
+
+
+def test_a_few_deep_strays_do_not_decide_a_pool_of_shallow_cells(cells, counts):
+    shallow = thinned(cells[cells.obs["stimulus"] == "IL4"], 100).to_df().T
+    stray = np.random.default_rng(0).poisson(as_lineage(counts["M0_1"], "T or NK cell") / 5000)
+    table = shallow.assign(stray=stray)
+    result = macstate.profile(table, samples=pd.DataFrame({"pool": "all"}, table.columns), pool="pool")
+    assert result.scores["state"].iloc[-1] == "not_macrophage"
+    assert result["pooled"]["state"].tolist() == ["IL4"]
+
+
+def test_pooled_biopsies_are_still_tissue(counts):
+    tumours = (0.1 * counts + 0.9 * as_lineage(counts, "stromal cell|epithelial cell")).round()
+    result = macstate.profile(tumours, samples=pd.DataFrame({"pool": "all"}, counts.columns), pool="pool")
+    assert set(result.scores["state"]) == set(result["pooled"]["state"]) == {"tissue"}
 
 
 def test_an_empty_cell_gets_no_score(cells):
@@ -155,4 +192,4 @@ def test_relative_scores_are_left_empty_for_one_sample(counts):
     result = macstate.profile(counts[["IL4_1"]])
     assert result.scores[["mpi", "smart_overall"]].isna().all(axis=None)
     assert result.scores["macidr_state"].notna().all()
-    assert sum("relative to the cohort" in check.message for check in result.checks if check.status == "fail") == 2
+    assert sum("relative to the cohort" in check.message for check in result.checks if check.status == "warn") == 2

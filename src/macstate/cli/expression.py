@@ -16,11 +16,15 @@ from macstate.cli.shared import checkpoints, design, expression, finish, output,
 @click.option("--correlate", metavar="LIST", multiple=True, help="Numeric columns to correlate the scores with.")
 @click.option("--pool", metavar="COLUMN", help="Also call each cluster or sample, with its cells added up.")
 @click.option(
-    "--methods", metavar="LIST", default="state,smart,macidr,macspectrum", show_default=True, help="Which to run."
+    "--methods",
+    metavar="LIST",
+    default="state,smart,macidr,macspectrum",
+    show_default=True,
+    help="Any of these, and comparison for four older signatures.",
 )
-@click.option("--gene-sets", metavar="FILE.gmt", help="Your own gene lists, to score too.")
+@click.option("--gene-sets", metavar="FILE", help="Your own gene lists, to score too: a GMT file or a table.")
 @click.option("--explore", is_flag=True, help="Add the papers' gene heatmaps, markers and pseudotime.")
-@click.option("--pathways", metavar="FILE.gmt", help="Explore, and test the gene lists found against these sets.")
+@click.option("--pathways", metavar="FILE", help="Explore, and test the gene lists found against these sets.")
 @click.option("--gene-table", metavar="FILE", help="Explore, and intersect the markers with this table's genes.")
 @click.option("--fold-change", type=float, default=1.5, show_default=True, help="The change that counts in exploring.")
 @click.option("--model", metavar="FILE", help="A model from `train`, `meta-analysis` or `boolean-network`.")
@@ -60,7 +64,6 @@ def survival(out: Path, report: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("name", metavar="[METHOD | GENE]", required=False)
-@click.option("--gene", metavar="GENE", help="Show where one gene appears.")
 @output(None)
 def signatures(out: Path | None, report: bool, **options: Any) -> None:
     """List the shipped signatures, or look a gene up in them."""

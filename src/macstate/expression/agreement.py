@@ -1,13 +1,15 @@
 """Our calls against the published methods' own."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from macstate.expression.state.calls import NO_CALLS
 from macstate.expression.state.model import REST, family
 from macstate.stats import basic
-from macstate.stats.stepminer import step_threshold
 
+_CALLS = {"macidr_state": "macIDR", "macspectrum_region": "MacSpectrum", "smart_quadrant": "SMaRT"}
 # What each method's own categories mean in our coarse classes.
 _MEANING = {
     "reactive": "M1-like",
@@ -24,26 +26,12 @@ def cross_counts(rows: pd.Categorical, columns: pd.Categorical) -> pd.DataFrame:
     return table[table.any(axis=1)]
 
 
-def smart_quadrants(scores: pd.DataFrame) -> pd.Categorical:
-    """Reactive if both scores are at or below their StepMiner thresholds, and tolerant if both are above."""
-    values = scores[["smart_c13", "smart_c14_3"]].to_numpy()
-    scored = np.isfinite(values).all(axis=1)
-    above = (values > [step_threshold(column) for column in values[scored].T]).sum(axis=1)
-    return pd.Categorical.from_codes(np.where(scored, above, -1), ["reactive", "neither", "tolerant"])
-
-
-def compare(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For each published method: counts of our calls (rows) by its own (columns)."""
-    theirs = {
-        name: scores[column].array
-        for name, column in (("macIDR", "macidr_state"), ("MacSpectrum", "macspectrum_region"))
-        if column in scores
-    }
-    if "smart_c13" in scores and scores["smart_c13"].count():
-        theirs["SMaRT"] = smart_quadrants(scores)
+def compare(scores: pd.DataFrame, columns: Collection[str]) -> dict[str, pd.DataFrame]:
+    """For each published method whose calls are among `columns`: counts of our calls (rows) by its own."""
     tables = {
-        name: cross_counts(scores["state"].array, calls).drop(list(NO_CALLS), errors="ignore")
-        for name, calls in theirs.items()
+        name: cross_counts(scores["state"].array, scores[column].array).drop(list(NO_CALLS), errors="ignore")
+        for column, name in _CALLS.items()
+        if column in columns
     }
     return {name: table for name, table in tables.items() if len(table)}
 

@@ -8,9 +8,7 @@ from scipy import sparse
 
 from macstate.expression import genes
 from macstate.expression.kernels import int32_parts, take_columns
-from macstate.expression.scale import (
-    Scale,
-)
+from macstate.expression.scale import Scale
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ class Block:
     panel: Panel
     scale: Scale
     sizes: np.ndarray | None = None
+    """The samples' library sizes, once `narrow` has dropped genes that count towards them."""
 
     def take(self, wanted: np.ndarray) -> sparse.csr_array:
         """Samples x the wanted distinct genes. A gene that the panel lacks is all zeros."""
@@ -78,6 +77,5 @@ class Block:
         is_gene = self.panel.genes >= 0
         weights = is_gene / (1e4 if self.scale.shallow else 1e6 * genes.lengths(self.panel.species)[self.panel.genes])
         *parts, sizes = take_columns(*int32_parts(self.values), place, weights)
-        return sparse.csr_array(
-            tuple(parts), (len(self.rows), len(columns))
-        ), sizes if self.sizes is None else self.sizes
+        values = sparse.csr_array(tuple(parts), (len(self.rows), len(columns)))
+        return values, sizes if self.sizes is None else self.sizes

@@ -9,12 +9,12 @@ import pandas as pd
 
 from macstate.core.design import Design
 from macstate.core.result import Check
-from macstate.expression.agreement import smart_quadrants
 from macstate.expression.state.calls import NOT_MACROPHAGE, TISSUE
 from macstate.report.comparison import titles
 from macstate.stats.groups import Comparison, compare, correlate
 
 _NOT_COMPARED = re.compile(r"p_|margin_|gene_|macidr_probability$")
+_SHARES = {"state": "", "macidr_state": "macidr_", "macspectrum_region": "region_", "smart_quadrant": "smart_"}
 _MOST_NUMERIC_LEVELS = 8
 _SIGNIFICANT = 0.05
 _BULK_DEPTH_RATIO, _CELL_DEPTH_RATIO = 1.2, 1.5
@@ -28,15 +28,30 @@ class Conclusions:
     comparison: Comparison | None = None
 
 
-def is_measurement(design: Design) -> bool:
-    """Whether the group column holds something like BMI, which is correlated and not compared level by level."""
+def as_correlation(design: Design, numbers: list[str]) -> tuple[Design, list[str]]:
+    """A group column that holds something like BMI joins the `numbers`, and is not compared level by level."""
     if design.group is None or design.control is not None or design.reference is not None:
-        return False
-    labels = design.labels(design.group)
-    first_of_replicate = design.pair or design.replicate
-    units = len(design.labels(first_of_replicate).categories) if first_of_replicate else len(labels)
-    many = len(labels.categories) > min(_MOST_NUMERIC_LEVELS, max(units / 2, 3))
-    return many and design.is_numeric(design.group)
+        return design, numbers
+    labels, unit = design.labels(design.group), design.pair or design.replicate
+    units = len(design.labels(unit).categories) if unit else len(labels)
+    levels = len(labels.categories)
+    if levels <= min(_MOST_NUMERIC_LEVELS, max(units / 2, 3)) or not design.is_numeric(design.group):
+        return design, numbers
+    if _are_clusters(design.columns[design.group], labels):
+        return design, numbers
+    message = (
+        f"Column {design.group!r} holds {levels:,} different numbers, so it was correlated with the scores. "
+        "To compare its values as groups, name one with --reference."
+    )
+    checks = [*design.checks, Check("Groups", "pass", message)]
+    return replace(design, group=None, checks=checks), list(dict.fromkeys([*numbers, design.group]))
+
+
+def _are_clusters(column: pd.Series, labels: pd.Categorical) -> bool:
+    """Numbers that only name groups: a factor, or a count from 0 or 1, with several rows each."""
+    numbers = pd.to_numeric(labels.categories, errors="coerce")
+    counted = bool((numbers % 1 == 0).all() and numbers.min() in (0, 1) and numbers.max() < 1.5 * len(numbers))
+    return (counted or isinstance(column.dtype, pd.CategoricalDtype)) and len(labels) >= 2 * len(numbers)
 
 
 def conclude(
@@ -49,21 +64,13 @@ def conclude(
 ) -> Conclusions:
     """`usable` marks the macrophages; `covariates` and `numbers` are columns of the design."""
     found = Conclusions()
-    if not design.group and not numbers:
-        return found
-    values = scores[
-        [name for name, kind in scores.dtypes.items() if kind.kind == "f" and not _NOT_COMPARED.match(name)]
-    ]
+    compared = {name: own for name, own in scores.items() if own.dtype.kind == "f" and not _NOT_COMPARED.match(name)}
+    values = pd.DataFrame({name: own.to_numpy() for name, own in compared.items()}, scores.index, copy=False)
     if design.group:
         genes = scores.filter(regex="^gene_").reset_index(drop=True)
         adjusting = pd.concat([design.covariates(covariates), genes], axis=1)
-        calls = {
-            prefix: scores[name].array
-            for prefix, name in (("", "state"), ("macidr_", "macidr_state"), ("region_", "macspectrum_region"))
-            if name in scores
-        }
-        if "smart_c13" in scores and scores["smart_c13"].count():
-            calls["smart_"] = smart_quadrants(scores)
+        calls = {prefix: scores[name].array for name, prefix in _SHARES.items() if name in scores}
+        calls = {prefix: own for prefix, own in calls.items() if (own.codes >= 0).any()}
         found.comparison = compare(values, design, cells=cells, calls=calls, covariates=adjusting, usable=usable)
         table = found.tables["groups"] = found.comparison.table
         found.checks = found.comparison.checks + _caveats(scores, design, usable, cells)
@@ -73,18 +80,21 @@ def conclude(
     if numbers:
         columns = pd.DataFrame({design.column(name): design.numbers(name) for name in numbers})
         values = values.where(np.broadcast_to(usable[:, None], values.shape))
-        found.tables["correlations"] = correlate(values, columns, design, cells=cells)
-        if not design.group and len(table := found.tables["correlations"]):
-            best = table.reset_index().sort_values("spearman_p", kind="stable").iloc[0]
-            found.sentence = (
-                f"The closest link is of {best['score']} with {best['column']} (Spearman {best['spearman']:.2f}, "
-                f"adjusted p = {best['spearman_p_adjusted']:.2g})."
-            )
+        table = found.tables["correlations"] = correlate(values, columns, design, cells=cells)
+        if not design.group:
+            found.sentence = _closest_link(table)
     return found
 
 
-def as_correlation(design: Design, numbers: list[str]) -> tuple[Design, list[str]]:
-    return (replace(design, group=None), [*numbers, str(design.group)]) if is_measurement(design) else (design, numbers)
+def _closest_link(table: pd.DataFrame) -> str:
+    if table.empty:
+        return ""
+    best = table.reset_index().assign(size=lambda rows: -rows["spearman"].abs()).sort_values(["spearman_p", "size"])
+    score, column, rho, p = best.iloc[0][["score", "column", "spearman", "spearman_p_adjusted"]]
+    if p >= _SIGNIFICANT:
+        return f"No score is clearly linked with {' or '.join(table['column'].unique())}."
+    support = f"adjusted p = {p:.2g}" if p < _SIGNIFICANT else "without replicates, so untested"
+    return f"The closest link is of {score} with {column} (Spearman {rho:.2f}, {support})." if np.isfinite(rho) else ""
 
 
 def _finding(table: pd.DataFrame) -> str:

@@ -23,24 +23,24 @@ def responses(
     design: Design,
     columns: dict[str, np.ndarray],
 ) -> pd.Categorical:
-    scored, strata = state.in_cohort(columns), design.strata()
-    controls, scored = design.controls() & scored, scored & (strata.codes >= 0)
+    """Missing for the macrophages of a stratum that has no controls among them."""
+    macrophages, strata = state.in_cohort(columns), design.strata().codes
+    controls = design.controls() & macrophages & (strata >= 0)
+    if not controls.any():
+        raise InputError(
+            f"None of the {design.control!r} controls are macrophages that are deep enough to call. "
+            "Check --control and --subset."
+        )
+    scored = macrophages & np.isin(strata, strata[controls])
     coordinates = np.empty((len(scored), len(state.model.states)))
     for rows, _, position, _ in blocks:
         coordinates[rows] = position
     donors = design.labels(design.pair).codes if design.pair else np.full(len(scored), -1)
     origins, spreads = {}, {}
-    for at in np.unique(strata.codes[scored]).tolist():
-        inside = strata.codes == at
-        if not (own := inside & controls).any():
-            where = f" in {strata.categories[at]!r}" if design.within else ""
-            raise InputError(
-                f"There are no controls{where} that are macrophages. Check --control, --within and --subset."
-            )
-        # A donor's own controls, where it has any; otherwise all of the stratum's.
-        by_donor = pd.DataFrame(coordinates[own]).groupby(donors[own]).mean().drop(-1, errors="ignore")
-        usual = by_donor.reindex(donors[inside]).to_numpy()
-        coordinates[inside] -= np.where(np.isnan(usual), coordinates[own].mean(axis=0), usual)
+    for at in np.unique(strata[controls]).tolist():
+        inside = strata == at
+        own = inside & controls
+        coordinates[inside] -= _control_means(coordinates[own], donors[own], donors[inside])
         origins[at] = int(np.bincount(columns["baseline"][own]).argmax())
         spreads[at] = coordinates[own].T @ coordinates[own] / max(own.sum() - 1, 1)
 
@@ -50,9 +50,9 @@ def responses(
         # A change must stand out from how the controls differ. For cells, that is in the model already.
         return replace(mixture, covariances=mixture.covariances + (depth >= POOLED) * spreads[stratum])
 
-    response = np.where(strata.codes >= 0, columns["state"], -1)
+    response = np.where(macrophages, -1, columns["state"])
     for rows, panel, _, depths in blocks:
-        keys = pd.DataFrame({"depth": depths, "stratum": np.where(scored[rows], strata.codes[rows], -1)})
+        keys = pd.DataFrame({"depth": depths, "stratum": np.where(scored[rows], strata[rows], -1)})
         for (depth, stratum), at in keys.groupby(["depth", "stratum"]).indices.items():
             if stratum >= 0:
                 mixture = prototypes(panel, int(depth), int(stratum))
@@ -62,3 +62,9 @@ def responses(
                 alone = np.column_stack([columns[f"p_{name}"][rows[at]] for name in state.model.labels])
                 response[rows[at]] = best_state(state.model, probabilities, (alone + _LEAST_TILT) ** _TILT_POWER)
     return pd.Categorical.from_codes(response, state.names)
+
+
+def _control_means(controls: np.ndarray, their_donors: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    """For each of `donors`, the mean of its own controls if it has any, and otherwise of all. -1 is no donor."""
+    own = pd.DataFrame(controls).groupby(their_donors).mean().drop(-1, errors="ignore").reindex(donors).to_numpy()
+    return np.where(np.isnan(own), controls.mean(axis=0), own)

@@ -1,19 +1,19 @@
 """The one runner: streams a data set through every method, in threads or on other processes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from macstate.core.chunks import Progress, map_chunks
 from macstate.expression.block import Block, Panel
-from macstate.expression.dataset import Chunk
+from macstate.expression.chunk import Chunk
 from macstate.expression.methods import LEAST_COHORT, Columns, Method, Sums
 from macstate.expression.methods.state import State
 from macstate.expression.pools import Pools, pooled
@@ -42,6 +42,30 @@ class _Task:
         for chunk, labels in zip(self.chunks, self.labels, strict=True):
             for block in chunk.blocks():
                 yield block, None if labels is None else labels[block.rows - chunk.rows[0]]
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """Readings of the whole input, with one count of progress."""
+
+    chunks: Sequence[Chunk]
+    count: int
+    progress: Progress | None
+    executor: Executor | None
+    checkpoints: Path | None
+
+    def run(self, number: int, work: Callable[[_Task], Any], labels: np.ndarray | None) -> Iterator[Any]:
+        chunks, progress, size = self.chunks, self.progress, 1
+        if self.executor or self.checkpoints:
+            most = _MOST_CHUNKS_READ if all(chunk.stored for chunk in chunks) else _MOST_CHUNKS_SENT
+            size = int(np.clip(len(chunks) // _TASKS, 1, most))
+        return map_chunks(
+            work,
+            [_Task.of(chunks[start : start + size], labels) for start in range(0, len(chunks), size)],
+            executor=self.executor,
+            progress=progress and (lambda done, total: progress(number * total + done, self.count * total)),
+            checkpoints=self.checkpoints and self.checkpoints / str(number),
+        )
 
 
 @dataclass(frozen=True)
@@ -111,45 +135,32 @@ class Run:
     ) -> "Run":
         species, relative = chunks[0].panel.species, [method for method in self.methods if method.relative]
         self.cohort = np.ones(self.samples, bool)
-        self.method_columns = {
-            name: np.full(self.samples, np.nan) for method in self.methods for name in method.columns
-        }
+        names = [name for method in self.methods for name in method.columns]
+        self.method_columns = {name: np.full(self.samples, np.nan, np.float32) for name in names}
         if self.pool is not None and self.state:
             self.pools = Pools(species, 2 * (int(self.pool.max()) + 1))
         # Sending or storing the cohort's genes would cost more than reading the input again.
-        read_twice = bool(executor or checkpoints)
-        most = _MOST_CHUNKS_READ if all(chunk.stored for chunk in chunks) else _MOST_CHUNKS_SENT
-        size = int(np.clip(len(chunks) // _TASKS, 1, most)) if read_twice else 1
-        groups = [chunks[start : start + size] for start in range(0, len(chunks), size)]
-        passes = 1 + (read_twice and bool(relative))
-
-        def run(number: int, work: Callable[[_Task], Any], labels: np.ndarray | None) -> Iterator[Any]:
-            return map_chunks(
-                work,
-                [_Task.of(group, labels) for group in groups],
-                executor=executor,
-                progress=progress and (lambda done, total: progress(number * total + done, passes * total)),
-                checkpoints=checkpoints and checkpoints / str(number),
-            )
+        spool = None if executor or checkpoints else Spool()
+        passes = _Passes(chunks, 2 if relative and not spool else 1, progress, executor, checkpoints)
 
         sums: Sums = {}
-        kept = []
-        work = _FirstPass(self.state, self.methods, self.keep_calls, None if read_twice else Spool())
-        for done in run(0, work, self.pool):
+        narrowed = []
+        for done in passes.run(0, _FirstPass(self.state, self.methods, self.keep_calls, spool), self.pool):
             _add(sums, done["sums"])
             for step in done["steps"]:
                 self._absorb(step, species)
-                kept.append(step.get("narrowed"))
+                narrowed.append(step.get("narrowed"))
         self.contributions = sums.get("contributions", 0)
-        if read_twice:
-            self._learn_coverage()
-        if ready := self._finish(relative, sums):
-            if read_twice:
-                scored = (part for done in run(1, partial(_reread, ready, relative), self.cohort) for part in done)
-            else:
-                scored = map_chunks(partial(self._recall, ready), kept)  # type: ignore[assignment]
-            for rows, columns in scored:
-                self._store(rows, columns)
+        self._note_coverage(again=not spool)
+        if not (ready := self._finish(relative, sums)):
+            return self
+        scored: Iterable[tuple[np.ndarray, Columns]] = (
+            map_chunks(partial(self._recall, ready), narrowed)
+            if spool
+            else chain.from_iterable(passes.run(1, partial(_reread, ready, relative), self.cohort))
+        )
+        for rows, columns in scored:
+            self._store(rows, columns)
         return self
 
     def _absorb(self, step: Step, species: str) -> None:
@@ -168,13 +179,14 @@ class Run:
             self.pools.add(*step["pooled"])
         self._store(rows, step["columns"])
 
-    def _learn_coverage(self) -> None:
-        """A method notes which genes it lacks as it scores, and that may have been in another process or run."""
-        for panel in self.panels:
-            blank = sparse.csr_array((1, len(panel.genes)), dtype=np.float32)
-            for method in self.methods:
-                if not method.relative:
-                    method.score(Block(np.arange(1), blank, panel, Scale("linear")))
+    def _note_coverage(self, again: bool) -> None:
+        """A method notes which genes it lacks as it scores. It scores `again` if that was in another process or run."""
+        for method in (method for method in self.methods if not method.relative):
+            for panel in self.panels if again else ():
+                blank = sparse.csr_array((1, len(panel.genes)), dtype=np.float32)
+                method.score(Block(np.arange(1), blank, panel, Scale("linear")))
+            if method.left_empty and np.isfinite(self.method_columns[method.columns[0]]).any():
+                method.left_empty = f"in some of the samples, {method.left_empty}"
 
     def _finish(self, relative: Sequence[Method], sums: Sums) -> list[Method]:
         """The cohort's methods that can be scored."""
@@ -197,10 +209,9 @@ class Run:
             self.method_columns[name][rows] = values
 
     def method_table(self) -> dict[str, Any]:
-        table: dict[str, Any] = self.method_columns
+        table: dict[str, Any] = {}
         for method in self.methods:
-            for name, levels in method.categories.items():
-                table[name] = pd.Categorical.from_codes(np.nan_to_num(table[name], nan=-1).astype(np.int8), levels)
+            table |= method.table({name: self.method_columns[name] for name in method.columns})
         return table
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from macstate.core.errors import InputError, choose, listing, nearest
+from macstate.core.errors import InputError, listing, nearest
 from macstate.core.result import Report, Result, Section
+from macstate.core.running import command
 from macstate.expression import genes
 from macstate.expression.methods import macidr, macspectrum, smart
 from macstate.expression.state.fit import contradicted
@@ -81,28 +82,22 @@ def _members() -> pd.DataFrame:
     ]
 
 
-def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
+@command
+def signatures(name: str | None = None) -> Result:
     """List the shipped signatures and models.
 
     `name` is a method (state, smart, comparison, macidr, macspectrum), whose genes are then listed, or a gene. For a
     gene, in either species, the result shows where it appears and what SMaRT predicts of changing it.
     """
-    members = _members()
-    method = name if name and name.casefold() in _SOURCES else None
-    if gene := gene or (None if method else name):
-        members, answer = _about(gene, members)
+    members, name = _members(), (name or "").strip()
+    if name and name.casefold() not in _SOURCES:
+        members, answer = _about(name, members)
         tables = {"genes": members}
     else:
-        members = members.loc[[choose(method, _SOURCES, "method")]] if method else members
-        kept = members[members["support"] != "dropped"].groupby(["method", "species", "signature"], sort=False)
-        table = kept["gene"].agg(genes="size", examples=lambda names: " ".join(names[:4])).reset_index(level=[1, 2])
-        tables = {"signatures": table.assign(source=table.index.map(_SOURCES)), "genes": members}
-        tables = dict(reversed(tables.items())) if method else tables
-        if method and method.casefold() == "comparison":
-            tables = {"overlaps": _overlaps()} | tables
+        tables = _listed(members, name.casefold())
         answer = (
-            f"{len(table)} signatures. The state model's markers are model-labelled; `support` says what the data "
-            "show for each."
+            f"{len(tables['signatures'])} signatures. The state model's markers are model-labelled; `support` says "
+            "what the data show for each."
         )
     sections = [Section(title.capitalize(), "", [table]) for title, table in tables.items()]
     return Result(
@@ -111,6 +106,17 @@ def signatures(name: str | None = None, *, gene: str | None = None) -> Result:
         tables=tables,
         page=lambda result: render(result, Report("Signatures", sections, "", [])),
     )
+
+
+def _listed(members: pd.DataFrame, method: str) -> dict[str, pd.DataFrame]:
+    """The tables of one method, or of all. The command prints the first."""
+    members = members.loc[[method]] if method else members
+    kept = members[members["support"] != "dropped"].groupby(["method", "species", "signature"], sort=False)
+    table = kept["gene"].agg(genes="size", examples=lambda names: " ".join(names[:4])).reset_index(level=[1, 2])
+    table["source"] = table.index.map(_SOURCES)
+    if not method:
+        return {"signatures": table, "genes": members}
+    return ({"overlaps": _overlaps()} if method == "comparison" else {}) | {"genes": members, "signatures": table}
 
 
 def _overlaps() -> pd.DataFrame:
@@ -123,7 +129,7 @@ def _overlaps() -> pd.DataFrame:
 
 
 def _about(gene: str, members: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    found = {species: int(genes.by_any_id([gene.strip()], species)[0]) for species in genes.SPECIES}
+    found = {species: int(genes.by_any_id([gene], species)[0]) for species in genes.SPECIES}
     if max(found.values()) < 0:
         raise InputError(
             f"{gene!r} is no method, and no human or mouse gene. Nearest: "
@@ -134,8 +140,8 @@ def _about(gene: str, members: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         found,
         key=lambda species: (
             found[species] >= 0,
-            genes.symbols(species)[found[species]] == gene.strip(),
-            genes.symbols(species)[found[species]].upper() == gene.strip().upper(),
+            genes.symbols(species)[found[species]] == gene,
+            genes.symbols(species)[found[species]].upper() == gene.upper(),
         ),
     )
     found[genes.other(home)] = int(genes.best_orthologue(home)[found[home]])

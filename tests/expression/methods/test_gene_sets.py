@@ -1,8 +1,6 @@
-import pytest
 from helpers import state
 
 import macstate
-from macstate import InputError
 
 
 def test_a_gmt_file_in_any_ids(tmp_path, counts):
@@ -18,9 +16,3 @@ def test_a_gmt_file_in_any_ids(tmp_path, counts):
     assert result.scores["set_tiny"].isna().all()
     assert result.decisions["coverage"]["Gene sets"]["mixed"]["missing"] == ["nothing"]
     assert state(counts, gene_sets={"human": ["CXCL9", "GBP5", "IRF1"]})["set_human"].equals(result.scores["set_human"])
-
-
-def test_a_plain_list_is_not_taken_for_a_gmt_file(tmp_path, counts):
-    (path := tmp_path / "sets.gmt").write_text("TNF\nIL6\n")
-    with pytest.raises(InputError, match="line 1"):
-        state(counts, gene_sets=path)

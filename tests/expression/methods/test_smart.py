@@ -6,7 +6,7 @@ import pytest
 
 import macstate
 from macstate.expression import genes
-from macstate.expression.methods.smart import CLUSTER_WEIGHTS, clusters, composite
+from macstate.expression.methods.smart import CLUSTER_WEIGHTS, clusters, composite, quadrants
 from macstate.stats.stepminer import step_thresholds
 
 
@@ -47,6 +47,11 @@ def test_cell_scores_match_the_authors(data):
     expected = pd.read_csv(data / "smart/scores/oracle_simulated_cells.tsv", sep="\t", index_col=0)
     scores = published_scores(data, np.log2(1 + 1e4 * counts / expected["depth"]))
     np.testing.assert_allclose(scores[:, :2], expected[["C13", "C14_3"]], atol=1e-8)
+
+
+def test_quadrants_split_each_score_at_its_step():
+    calls = quadrants(np.array([0, 0, 9, 9, np.nan]), np.array([1, 50, 1, 50, np.nan]))
+    assert calls.tolist()[:4] == ["reactive", "neither", "neither", "tolerant"] and calls.isna()[4]
 
 
 def test_a_hegemon_set_through_profile(data):

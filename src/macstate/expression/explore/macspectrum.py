@@ -81,36 +81,36 @@ def similarity(sample: Sample) -> pd.DataFrame:
     return pd.DataFrame(table, centres.columns.rename("name"), centres.columns).round(4)
 
 
+def _replicate_of(sample: Sample) -> np.ndarray:
+    """Cells without a column of samples are all one replicate, and get no p-value."""
+    if column := sample.design.pair or sample.design.replicate:
+        return sample.design.labels(column).codes.astype(int)
+    return np.zeros(len(sample.scores), int) if sample.cells else np.arange(len(sample.scores))
+
+
+def _higher_in(sample: Sample, inside: np.ndarray, replicate: np.ndarray, fold: float) -> pd.DataFrame | None:
+    """The genes that are higher inside than outside, on each replicate's means. Replicate -1 is left out."""
+    key = pd.Series(np.where(replicate >= 0, 2 * replicate + inside, np.nan))
+    key = key.where(key.groupby(key).transform("size") >= (LEAST_CELLS if sample.cells else 1))
+    levels = np.log2(_LEAST_SHARE_OF_MEAN * sample.values.mean() + sample.means(pd.Categorical(key))).T
+    units, sides = np.divmod(levels.index.to_numpy(int), 2)
+    if len(set(sides)) < 2:
+        return None
+    paired = len(set(units)) < len(units)
+    effect, _, p = fit_contrasts(levels.to_numpy(), sides, np.array([[-1.0, 1.0]]), units if paired else None)
+    columns = {"gene": sample.symbols, "log2_fold_change": effect[0], "p": p[0], "p_adjusted": basic.adjust(p[0])}
+    table = pd.DataFrame(columns, sample.genes)
+    kept = (table["log2_fold_change"] > np.log2(fold)) & ~(table["p_adjusted"] >= 0.05)
+    return table[kept].sort_values("log2_fold_change", ascending=False)
+
+
 def _markers(sample: Sample, fold: float, own_genes: np.ndarray | None, numbers: Sequence[str]) -> Views:
     regions, design, frames = sample.scores["macspectrum_region"].array.remove_unused_categories(), sample.design, []
-    column = design.pair or design.replicate
-    unit = (
-        design.labels(column).codes
-        if column
-        else np.zeros(len(regions), int)
-        if sample.cells
-        else np.arange(len(regions))
-    )
-    floor = _LEAST_SHARE_OF_MEAN * sample.values.mean()
-    for region in regions.categories if len(regions.categories) > 1 else ():
-        key = pd.Series(
-            np.where((unit >= 0) & (regions.codes >= 0), 2 * unit.astype(int) + (regions == region), np.nan)
-        )
-        key = key.where(key.groupby(key).transform("size") >= (LEAST_CELLS if sample.cells else 1))
-        levels = np.log2(floor + sample.means(pd.Categorical(key))).T
-        replicate, inside = np.divmod(levels.index.to_numpy(int), 2)
-        if len(set(inside)) == 2:
-            paired = len(set(replicate)) < len(replicate)
-            effect, _, p = fit_contrasts(
-                levels.to_numpy(), inside, np.array([[-1.0, 1.0]]), replicate if paired else None
-            )
-            table = pd.DataFrame(
-                {"gene": sample.symbols, "log2_fold_change": effect[0], "p": p[0], "p_adjusted": basic.adjust(p[0])}
-            )
-            kept = (table["log2_fold_change"] > np.log2(fold)) & ~(table["p_adjusted"] >= 0.05)
-            if own_genes is not None:
-                table["in_your_table"] = np.isin(sample.genes, own_genes)
-            frames.append(table[kept].sort_values("log2_fold_change", ascending=False).assign(region=region))
+    replicate = np.where(regions.codes >= 0, _replicate_of(sample), -1)
+    for region in regions.categories:
+        if (table := _higher_in(sample, regions == region, replicate, fold)) is not None:
+            known = {} if own_genes is None else {"in_your_table": table.index.isin(own_genes)}
+            frames.append(table.assign(**known, region=region))
     if not frames:
         return Views()
     table = pd.concat(frames).set_index("region")
@@ -126,9 +126,8 @@ def _markers(sample: Sample, fold: float, own_genes: np.ndarray | None, numbers:
         found.tables["marker_correlations"] = correlate(levels, columns, design, cells=sample.cells).rename_axis("gene")
     text = (
         f"Genes at least {fold:g}-fold higher in a region than outside it, tested between replicates where there "
-        "are any. "
-        "The regions come from these same values, so the p-values of signature genes are too small. All are in "
-        "region_markers.csv."
+        "are any. The regions come from these same values, so the p-values of signature genes are too small. "
+        "All are in region_markers.csv."
     )
     found.sections.append(Section("Region markers", text, [chosen.groupby(level=0).head(10)]))
     return found

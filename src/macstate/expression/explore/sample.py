@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,37 +11,32 @@ from scipy import sparse
 from macstate.core.chunks import map_chunks
 from macstate.core.design import Design
 from macstate.expression import genes
+from macstate.expression.analysis import Analysis
 from macstate.expression.block import Block
-from macstate.expression.dataset import Dataset
 
 MOST_ROWS = 4000
 
 
 @dataclass
 class Sample:
-    rows: np.ndarray
-    """Places in the scores."""
     blocks: list[Block]
     design: Design
     scores: pd.DataFrame
     cells: bool
 
     @classmethod
-    def draw(
-        cls, dataset: Dataset, keep: np.ndarray, usable: np.ndarray, design: Design, scores: pd.DataFrame, cells: bool
-    ) -> "Sample":
+    def draw(cls, analysis: Analysis) -> "Sample":
         """At random, but from small groups first, so that each is represented."""
-        order = np.random.default_rng(0).permutation(np.flatnonzero(usable))
-        groups = design.cells().codes[order]
+        study = analysis.study
+        order = np.random.default_rng(0).permutation(np.flatnonzero(analysis.macrophages))
+        groups = study.design.cells().codes[order]
         turn = pd.Series(groups).groupby(groups).cumcount().to_numpy()
-        rows = np.sort(order[np.argsort(turn, kind="stable")[:MOST_ROWS]])
-        inside = np.isin(np.arange(len(usable)), rows)
-        wanted = keep.copy()
-        wanted[keep] = inside
-        blocks = [
-            block for own in map_chunks(lambda chunk: list(chunk.blocks()), dataset.chunks(wanted)) for block in own
-        ]
-        return cls(rows, blocks, design.take(inside), scores[inside], cells)
+        inside = np.zeros(len(analysis.scores), bool)
+        inside[order[np.argsort(turn, kind="stable")[:MOST_ROWS]]] = True
+        wanted = study.keep.copy()
+        wanted[study.keep] = inside
+        read = map_chunks(lambda chunk: list(chunk.blocks()), study.dataset.chunks(wanted))
+        return cls(list(chain.from_iterable(read)), study.design.take(inside), analysis.scores[inside], study.cells)
 
     @property
     def species(self) -> str:
@@ -63,7 +59,7 @@ class Sample:
 
     @cached_property
     def order(self) -> np.ndarray:
-        """What puts the blocks' stacked rows in the order of `rows`."""
+        """What puts the blocks' stacked rows in the order of the scores."""
         return np.argsort(np.concatenate([block.rows for block in self.blocks]))
 
     def logs(self, wanted: np.ndarray) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from macstate.core.errors import listing
 from macstate.core.result import Check
@@ -13,7 +14,7 @@ from macstate.expression.genes import symbols
 Columns = dict[str, np.ndarray]
 Sums = dict[str, np.ndarray]
 LEAST_COHORT = 3
-LEAST_COVERAGE = 0.4
+LEAST_COVERAGE, _GOOD_COVERAGE = 0.4, 0.5
 
 
 class Method:
@@ -29,6 +30,7 @@ class Method:
     """For a relative method: the only genes that its blocks need to hold."""
     on_everyone = False
     """Whether other cells, and empty ones, are scored too."""
+    least_coverage = LEAST_COVERAGE
 
     def __init__(self, species: str) -> None:
         self.species = species
@@ -46,29 +48,40 @@ class Method:
         """Some or all of `columns`, with a value for each of the block's samples."""
         raise NotImplementedError
 
+    def table(self, scores: Columns) -> dict[str, Any]:
+        """The columns to report, from every sample's scores."""
+        return scores | {
+            name: pd.Categorical.from_codes(np.nan_to_num(scores[name], nan=-1).astype(np.int16), levels)
+            for name, levels in self.categories.items()
+        }
+
     def describe(self) -> str:
         """A sentence for the methods paragraph."""
         raise NotImplementedError
 
     def cover(self, wanted: np.ndarray, present: np.ndarray, weights: Iterable[np.ndarray]) -> bool:
         """Record the worst coverage so far, by the genes' weight in each score, and say if it is enough."""
-        share = min(float(weight[present].sum() / weight.sum()) for weight in weights)
-        if share <= self.coverage.get("weight", 1):
-            missing = symbols(self.species)[wanted[~present & (wanted >= 0)]]
+        shares = np.array([weight / weight.sum() for weight in weights])
+        share = float((shares @ present).min())
+        if round(share, 9) <= self.coverage.get("weight", 1):
+            heaviest = np.argsort(-shares.max(axis=0), kind="stable")
+            missing = symbols(self.species)[wanted[heaviest][(~present & (wanted >= 0))[heaviest]]].tolist()
             self.coverage = {
                 "genes": int(present.sum()),
                 "of": len(present),
-                "weight": share,
-                "missing": sorted(missing),
+                "weight": round(share, 9),
+                "missing": missing,
             }
-        if share < LEAST_COVERAGE:
-            self.left_empty = f"the genes present carry {share:.0%} of its weight, and it needs {LEAST_COVERAGE:.0%}"
-        return share >= LEAST_COVERAGE
+            if share < self.least_coverage:
+                self.left_empty = f"the genes present carry only {share:.0%} of its weight"
+        return share >= self.least_coverage
 
     def check(self) -> Check:
         if self.left_empty:
-            return Check(self.title, "fail", f"{self.title} is left empty: {self.left_empty}.")
+            return Check(self.title, "warn", f"{self.title} is left empty: {self.left_empty}.")
         found = self.coverage
         message = f"{self.title}: {found['genes']} of {found['of']} genes, with {found['weight']:.0%} of the weight."
-        message += f" Missing: {listing(found['missing'], 4)}." if found["missing"] else ""
-        return Check(self.title, "pass" if found["weight"] >= 0.7 else "warn", message)
+        message += f" Missing, heaviest first: {listing(found['missing'], 4)}." if found["missing"] else ""
+        if found["weight"] >= _GOOD_COVERAGE:
+            return Check(self.title, "pass", message)
+        return Check(self.title, "warn", f"{message} Do not compare its scores with those of other studies.")

@@ -3,52 +3,41 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from macstate.core.design import names_in
 from macstate.core.errors import InputError, listing
-from macstate.core.grid import read_lines
 from macstate.core.memo import Memo
 from macstate.core.result import Check
 from macstate.expression import genes
 from macstate.expression.block import Block, Panel
+from macstate.expression.gene_lists import are_symbols, read_sets, sets_in
 from macstate.expression.methods import Columns, Method
 from macstate.expression.ranks import RankMap
 from macstate.expression.state.depth import moments
 
-GeneLists = str | os.PathLike[str] | Mapping[str, Iterable[str]]
+GeneLists: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
 _LEAST_GENES = 3
 
 
-def read_gmt(path: Path) -> dict[str, list[str]]:
-    """A set on each line: its name, a description, and its genes."""
-    sets: dict[str, list[str]] = {}
-    for number, line in enumerate(read_lines(path), 1):
-        cells = [cell.strip(' "') for cell in line.split(next((mark for mark in "\t;," if mark in line), None))]
-        if not any(cells) or line.startswith("#"):
-            continue
-        if len(cells) < 3 or cells[0] in sets:
-            raise InputError(
-                f"{path}, line {number}: a GMT line is a name of its own, a description and then genes, separated "
-                f"by tabs. This one starts with {cells[0][:40]!r}."
-            )
-        sets[cells[0]] = [cell for cell in cells[2:] if cell]
-    return sets
-
-
 def resolve_sets(lists: GeneLists, species: str) -> dict[str, dict[str, int]]:
-    """Each set's names with their genes, or -1. A name that this species lacks goes through its orthologue."""
-    sets = (
-        {str(name): list(map(str, own)) for name, own in lists.items()}
-        if isinstance(lists, Mapping)
-        else read_gmt(Path(lists))
-    )
+    """Each set's names with their genes, or -1. A name of the other species goes through its orthologue."""
+    if isinstance(lists, Mapping):
+        sets = {str(name): names_in(own if isinstance(own, str) else map(str, own)) for name, own in lists.items()}
+    else:
+        sets = sets_in(lists, "The gene sets") if isinstance(lists, pd.DataFrame) else read_sets(Path(lists))
     if not (names := list(dict.fromkeys(name for members in sets.values() for name in members))):
         raise InputError("The gene sets name no genes.")
     other = genes.other(species)
-    own, foreign = genes.by_any_id(names, species), genes.translate(genes.by_any_id(names, other), other, species)
-    gene_of = dict(zip(names, np.where(own >= 0, own, foreign).tolist(), strict=True))
+    own, theirs = genes.by_any_id(names, species), genes.by_any_id(names, other)
+    foreign = genes.translate(theirs, other, species)
+    # Human MT1A is also an old symbol of an unrelated mouse gene.
+    borrowed = (genes.symbols(other)[theirs] == np.array(names)) & (foreign >= 0) & ~are_symbols(names, species)
+    gene_of = dict(zip(names, np.where((own < 0) | borrowed, foreign, own).tolist(), strict=True))
     return {name: {member: gene_of[member] for member in members} for name, members in sets.items()}
 
 

@@ -98,10 +98,6 @@ class Macidr(Method):
         super().__init__(species)
         self._use(published()[self.categories["macidr_state"]], background or Background.shipped(), "human")
 
-    @classmethod
-    def from_model(cls, model: ModelFile, species: str) -> "Macidr":
-        return TrainedMacidr(species, model)
-
     def _use(self, table: pd.DataFrame, background: Background, source: str) -> None:
         self._table, self._background = table, background
         self._intercepts, self._coefficients = table.to_numpy()[0], table.to_numpy()[1:]

@@ -96,15 +96,16 @@ class MacSpectrum(Method):
         self.genes, self._reference = merged.index.to_numpy(), merged.to_numpy()
         self._axis = tuple(self.model.settings["axis"])
 
-    @classmethod
-    def from_model(cls, model: ModelFile, species: str) -> "MacSpectrum":
-        return TrainedMacSpectrum(species, model)
-
     def _values(self, block: Block) -> sparse.csr_array:
         return block.take_normalised(self.genes)
 
     def _measured(self, panel: Panel) -> np.ndarray:
         return panel.columns(self.genes) >= 0
+
+    @property
+    def _targets(self) -> np.ndarray:
+        """The gene of each row of the reference."""
+        return self.genes
 
     def gather(self, block: Block, members: np.ndarray) -> Sums:
         return {
@@ -114,11 +115,9 @@ class MacSpectrum(Method):
 
     def finish(self, sums: Sums, cohort: int) -> None:
         present = sums["measured"] == cohort
-        self.cover(self.genes, present, np.nan_to_num(self._reference.T) ** 2)
-        self._mean, self._reference = (
-            sums["sums"] / cohort,
-            np.where(present[:, None], self._reference, np.nan),
-        )
+        self.cover(self._targets, present, np.nan_to_num(self._reference.T) ** 2)
+        self._mean = sums["sums"] / cohort
+        self._reference = np.where(present[:, None], self._reference, np.nan)
 
     def score(self, block: Block) -> Columns:
         mpi, amdi = indices(self._values(block), self._mean, self._reference, self._axis)
@@ -146,6 +145,7 @@ class OriginalMacSpectrum(MacSpectrum):
     """The authors' vectors, from the user's own copy, used as their code does: on every sample, as given."""
 
     on_everyone = True
+    least_coverage = 1e-9  # The authors score whatever genes there are, and here the aim is their numbers.
 
     def __init__(self, species: str, folder: Path) -> None:
         Method.__init__(self, species)
@@ -188,11 +188,9 @@ class OriginalMacSpectrum(MacSpectrum):
     def _measured(self, panel: Panel) -> np.ndarray:
         return self._chosen(panel) >= 0
 
-    def cover(self, wanted: np.ndarray, present: np.ndarray, weights: object) -> bool:
-        # The authors score whatever genes there are, and here the aim is their numbers.
-        super().cover(self._first(self._pairs), present, weights)  # type: ignore[arg-type]
-        self.left_empty = "" if self.coverage["weight"] > 0 else self.left_empty
-        return not self.left_empty
+    @property
+    def _targets(self) -> np.ndarray:
+        return self._first(self._pairs)
 
     def describe(self) -> str:
         return (

@@ -40,10 +40,6 @@ class Signature(Trained):
         self._thin: set[str] = set()
         self._prepared = Memo(self._prepare)
 
-    @classmethod
-    def from_model(cls, model: ModelFile, species: str) -> "Signature":
-        return cls(species, model)
-
     def _prepare(self, panel: Panel) -> tuple[RankMap, np.ndarray] | None:
         present, weights = panel.columns(self._genes) >= 0, self._changes**2
         shares = present @ weights / weights.sum(axis=0)

@@ -15,7 +15,7 @@ from macstate.expression.block import Block
 from macstate.expression.methods import Columns, Method, Sums
 from macstate.expression.methods.trained import Trained
 from macstate.resources import RESOURCES
-from macstate.stats.stepminer import MARGIN, step_thresholds
+from macstate.stats.stepminer import MARGIN, step_threshold, step_thresholds
 
 KIND = "smart"
 CLUSTER_WEIGHTS = {
@@ -23,6 +23,7 @@ CLUSTER_WEIGHTS = {
     "smart_c14_3": {14: 1, 3: 2},
     "smart_overall": {13: -1, 14: 1, 3: 2},
 }
+QUADRANTS = ["reactive", "neither", "tolerant"]
 # Thresholds are found on a histogram, so that cells can stream. A split falls between bins of 0.012.
 _BINS, _TOP = 2048, 24
 
@@ -36,6 +37,14 @@ def composite(
     """
     scaled = weights / np.where(sd > 0, 3 * sd, np.inf)[:, None]
     return values @ scaled - (thresholds + MARGIN) @ scaled
+
+
+def quadrants(c13: np.ndarray, c14_3: np.ndarray) -> pd.Categorical:
+    """Reactive if both scores are at or below their StepMiner thresholds, and tolerant if both are above."""
+    scored, codes = np.isfinite(c13 + c14_3), np.full(len(c13), -1, np.int8)
+    if scored.any():
+        codes[scored] = sum(values > step_threshold(values) for values in (c13[scored], c14_3[scored]))
+    return pd.Categorical.from_codes(codes, QUADRANTS)
 
 
 def _in_species(symbols: pd.Series, species: str, source: str = "human") -> np.ndarray:
@@ -85,11 +94,6 @@ class Smart(Method):
             for form in (float, abs)
         )
 
-    @classmethod
-    def from_model(cls, file: ModelFile, species: str) -> Method:
-        """Scores the path that `boolean_network` chose, in place of the published one."""
-        return OwnPath(species, file)
-
     def _parts(self) -> dict[str, list[tuple[float, np.ndarray]]]:
         """For each score, its gene lists with their weights."""
         members = clusters(self.species)
@@ -108,7 +112,8 @@ class Smart(Method):
         return values
 
     def gather(self, block: Block, members: np.ndarray) -> Sums:
-        values = self._log2(block) if members.all() else self._log2(block)[members]
+        values = self._log2(block)
+        values = values if members.all() else values[members]
         size = len(self.genes)
         place = values.indices * _BINS + np.minimum(values.data * (_BINS / _TOP), _BINS - 1).astype(np.int32)
         return {
@@ -130,6 +135,10 @@ class Smart(Method):
     def score(self, block: Block) -> Columns:
         scores = composite(self._log2(block), self._thresholds, self._sd, self._weights)
         return dict(zip(self.columns, scores.T, strict=True))
+
+    def table(self, scores: Columns) -> dict[str, Any]:
+        published = self.columns == list(CLUSTER_WEIGHTS)
+        return scores | ({"smart_quadrant": quadrants(scores["smart_c13"], scores["smart_c14_3"])} if published else {})
 
     def describe(self) -> str:
         return (

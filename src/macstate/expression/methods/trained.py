@@ -39,7 +39,7 @@ class Trained(Method):
 
     def check(self) -> Check:
         check = super().check()
-        if self.source == self.species or check.status == "fail":
+        if self.source == self.species or self.left_empty:
             return check
         caution = (
             f"It was trained on {self.source} cells, and is applied through orthologues. The two species answer "

@@ -1,0 +1,41 @@
+"""`--pool`: one call for each cluster or sample, from its macrophages added up."""
+
+import numpy as np
+import pandas as pd
+
+from macstate.core.design import Design
+from macstate.core.errors import InputError
+from macstate.expression.runner import Run
+from macstate.expression.state.calls import NOT_MACROPHAGE
+
+MOST_POOLS = 2500
+_LEAST_SHARE = 0.1
+
+
+def pool_labels(design: Design, column: str) -> pd.Categorical:
+    pools = design.labels(column)
+    if not 0 < len(pools.categories) <= MOST_POOLS:
+        raise InputError(f"Column {column!r} makes {len(pools.categories):,} pools; --pool takes 1 to {MOST_POOLS:,}.")
+    return pools
+
+
+def pooled_calls(run: Run, pools: pd.Categorical, cells: bool) -> pd.DataFrame:
+    """A pool's call is that of its macrophages, unless they are too few of its cells to be more than strays.
+
+    Cells too shallow to judge are added to the macrophages. Where they are most of a pool, their sum decides.
+    """
+    assert run.state and run.pools
+    state, macrophages, others = run.state, run.pools.sizes[::2], run.pools.sizes[1::2]
+    deep = np.bincount(pools.codes[run.cohort & (pools.codes >= 0)], minlength=len(others))
+    foreign = (deep < _LEAST_SHARE * (deep + others)) & (others > _LEAST_SHARE * macrophages)
+    frames = []
+    for block in run.pools.blocks():
+        calls = pd.DataFrame(state.spell(state.call(block, sorted_cells=cells).columns), block.rows)
+        frames.append(calls[block.rows % 2 == foreign[block.rows // 2]])
+    table = pd.concat(frames).sort_index()
+    numbers = table.index.to_numpy() // 2
+    table.loc[foreign[numbers], "state"] = NOT_MACROPHAGE
+    table.loc[foreign[numbers], table.filter(regex="^(polarity|baseline|p_|activity_|margin_)").columns] = np.nan
+    table.insert(0, "cells_pooled", np.where(foreign, others, macrophages)[numbers])
+    table.insert(0, "cells", (macrophages + others)[numbers])
+    return table.set_axis(pd.Index(pools.categories[numbers], name="pool"))

@@ -7,35 +7,29 @@ It prints the tables of docs/accuracy.md. A model given by file is scored as it 
 
 import argparse
 import itertools
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from folds import (
-    REACTIVE,
-    build_signatures,
-    build_state,
-    bulk,
-    by_study,
-    counted,
-    folds,
-    held_out_model,
-    judge,
-    use_model,
-)
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
+
+import build_signatures
+from folds import REACTIVE, bulk, by_study, counted, folds, held_out_model, judge, use_model
 from scipy.stats import mannwhitneyu
+from state_training import groups_of
 from studies import BY_NAME, DATA, EXPRESSION, LABELLED, labels, linear_table, opened
 
 import macstate
 from macstate.discover.learn_state import only_states
 from macstate.expression import genes
-from macstate.expression.agreement import smart_quadrants
 from macstate.expression.methods import state as state_method
 from macstate.expression.methods.macspectrum import MacSpectrum, OriginalMacSpectrum
 from macstate.expression.runner import Run
 from macstate.expression.state.model import family, from_file, to_file
 
 STIMULI = ["LPS", "IFNg", "IFNb", "IL4", "IL10", "dex"]
-BRINGS = {"LPS_early": ["LPS"], "LPS_late": ["LPS"], "LPS_IFNg": ["LPS", "IFNg"]}
 DISPUTED = "gse115354"
 
 
@@ -94,11 +88,7 @@ def with_peers(fold, values=None, truth=None):
     }
     quadrant = {"reactive": REACTIVE, "neither": "M0", "tolerant": "M2-like"}
     scores["MacSpectrum"] = scores["macspectrum_region"].astype(object).map(region)
-    scores["SMaRT"] = (
-        pd.Series(smart_quadrants(scores), scores.index).astype(object).map(quadrant)
-        if scores["smart_c13"].count()
-        else None
-    )
+    scores["SMaRT"] = scores["smart_quadrant"].astype(object).map(quadrant)
     return scores.rename(columns={"macidr_state": "macIDR"})
 
 
@@ -204,7 +194,7 @@ def resting():
         if fold.name == "sc_kang2018" and not fold.given_models:
             halves = []
             for start in (0, 1):
-                half = build_state.groups_of(BY_NAME[fold.name], slice(start, None, 2))
+                half = groups_of(BY_NAME[fold.name], slice(start, None, 2))
                 model = held_out_model("human", fold.name, half)
                 other = fold.truth.index.intersection(fold.everything.columns[1 - start :: 2])
                 halves.append(fold.score(fold.values[other], fold.truth[other], model))
@@ -365,7 +355,7 @@ def mixtures():
             summed = (2 ** (levels[pair[0]] + levels[pair[1]] - levels["M0"]) - 4).clip(lower=0)
             scores = fold.score(summed.to_frame("both"), [""]).iloc[0]
             activities = scores[[f"activity_{name}" for name in STIMULI]].astype(float).set_axis(STIMULI)
-            own = [BRINGS.get(state, [state])[0] for state in pair]
+            own = [state.removesuffix("_early") for state in pair]
             rest = activities.drop(own)
             rows[f"{' + '.join(own)} ({fold.name})"] = {
                 "the two": " and ".join(f"{value:.2f}" for value in activities[own]),
@@ -460,6 +450,13 @@ def other_cells():
     )
 
 
+class NormalisedOriginal(OriginalMacSpectrum):
+    """It gets the values that ours does, so that only the references differ."""
+
+    def _values(self, block):
+        return block.take_normalised(self._chosen(block.panel))
+
+
 def open_reference():
     """MacSpectrum's open reference"""
 
@@ -473,9 +470,7 @@ def open_reference():
             [file for file in build_signatures.OPEN_REFERENCE_STUDIES if file != study.file]
         )
         ours = indices(study.file, MacSpectrum(study.species, without))
-        original = OriginalMacSpectrum(study.species, DATA / "macspectrum/noncommercial")
-        # Both get normalised values, so that only the references differ.
-        original._values = lambda block, original=original: block.take_normalised(original._chosen(block.panel))
+        original = NormalisedOriginal(study.species, DATA / "macspectrum/noncommercial")
         if ours["mpi"].count():
             agreement = ours[["mpi", "amdi"]].corrwith(indices(study.file, original))
             rows[study.name] = {

@@ -1,16 +1,10 @@
 """Labelled data, and its scores from a model that has not seen the study."""
 
-import sys
 from functools import cache, cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
-
-import build_signatures  # noqa: F401 (for accuracy.py, which has no path to tools/ of its own)
-import build_state
+from state_training import build
 from studies import LABELLED, labels, linear_table
 from tune_state import REACTIVE, true_states, tuned
 
@@ -63,7 +57,7 @@ class Fold:
 
 def held_out_model(species, study, extra=()):
     """Both its settings and its fit come from the other studies alone."""
-    return to_file(build_state.build(species, [study], tuned(species, without=study), extra), {})
+    return to_file(build(species, [study], tuned(species, without=study), extra), {})
 
 
 def use_model(path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from build_state import RELABELLED, Settings, build, start
+from state_training import RELABELLED, Settings, build, start
 from studies import LABELLED, labels, opened
 
 from macstate.expression.state.model import family

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import tune_state
 from helpers import state
+from state_training import Settings, build
 from studies import LABELLED, labels, linear_table
 
 from macstate.discover.learn_state import only_states
@@ -24,7 +25,7 @@ def test_accuracy_on_studies_left_out(data):
     for study in (study for study in LABELLED if not study.cells):
         values = linear_table(study.file)
         for name, known in labels(study.name).loc[values.columns].query("state != 'other'").groupby("study"):
-            model = to_file(build_state.build(study.species, [name], build_state.Settings()), {})
+            model = to_file(build(study.species, [name], Settings()), {})
             parts.append(
                 known.assign(call=state(values[known.index], model=model, scale="linear")["state"].astype(str))
             )

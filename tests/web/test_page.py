@@ -131,3 +131,25 @@ def test_a_movie_leads_on_to_its_traces(page, tmp_path):
     page.get_by_role("button", name="Analyse these traces").click()
     expect(page.locator("#facts")).to_contain_text("9 cells")
     expect(page.locator("#analysis")).to_have_value("nfkb features")
+
+
+def test_scores_lead_on_to_survival(page, counts, tmp_path):
+    drop(page, "counts.csv", counts.to_csv())
+    page.get_by_role("button", name="Run", exact=True).click()
+    page.get_by_role("button", name="Test against survival").click()
+    expect(page.locator("#analysis")).to_have_value("survival")
+    days = np.random.default_rng(0).permutation(counts.shape[1]) + 1
+    pd.DataFrame({"days": days, "status": "dead"}, counts.columns).to_csv(tmp_path / "sheet.csv")
+    page.locator("#field-samples").set_input_files(tmp_path / "sheet.csv")
+    page.locator("#field-time").select_option("days")
+    page.locator("#field-event").fill("status")
+    page.keyboard.press("Enter")
+    expect(answer(page)).to_contain_text(f"In {len(days)} patients")
+
+
+def test_the_network_is_simulated_without_data(page):
+    page.get_by_role("button", name="Simulate NF-κB").click()
+    page.locator("#field-ligand").fill("TNF")
+    page.keyboard.press("Enter")
+    expect(answer(page)).to_contain_text("TNF")
+    expect(page.locator("#python")).to_contain_text("macstate.nfkb.simulate(ligand=['TNF'])")

@@ -101,7 +101,8 @@ def test_a_killed_job_leaves_the_page_working(server, table):
     run = server.new({"counts.csv": table})
     server.call("POST", f"runs/{run}/start", {"analysis": "profile"})
     server.wait(run, ["waiting"])
-    server.process.children()[0].kill()
+    for child in server.process.children():  # The job, and the process that waits for the next.
+        child.kill()
     assert "lack of memory" in server.wait(run)["message"]
     assert server.run(run)["status"] == "done"
 
@@ -111,9 +112,9 @@ def test_runs_survive_a_restart_and_can_be_deleted(server, table):
     server.run(finished)
     server.call("POST", f"runs/{cut}/start", {"analysis": "profile"})
     server.wait(cut, ["waiting"])
-    old, (job,) = server.address, server.process.children()
+    old, jobs = server.address, server.process.children()
     server.stop()
-    assert not job.is_running()
+    assert jobs and not any(job.is_running() for job in jobs)
     server.start()
     assert server.call("GET", f"/{old.split('/')[3]}/runs")[0] == 403
     assert server.call("GET", f"runs/{finished}/out/report.html")[0] == 200

@@ -114,6 +114,8 @@ def _routes(runs: Runs, jobs: Jobs) -> Blueprint:
     @page.post("/runs/<run>/detect")
     def detect(run: str) -> dict[str, Any]:
         asked, files = request.get_json(), _inputs(runs.get(run))
+        if not files["data"]:
+            raise InputError("This run has no data. Drop a file first.")
         kind = asked.get("kind") and choose(asked["kind"], forms.OFFERED, "kind of data")
         options = forms.corrections(kind, asked.get("values", {}), files) if kind else {}
         sheet = {"samples": files["samples"][0]} if files.get("samples") else {}

@@ -15,9 +15,11 @@ from macstate.core.errors import InputError, choose
 
 OFFERED = {
     "expression": ["profile", "meta-analysis", "train", "boolean-network"],
-    "traces": ["nfkb features", "nfkb qc", "nfkb predict", "nfkb map", "nfkb train", "nfkb fit"],
-    "movie": ["movie track", "movie segment"],
+    "traces": ["nfkb features", "nfkb qc", "nfkb predict", "nfkb map", "nfkb train", "nfkb fit", "nfkb genes"],
+    "movie": ["movie track", "movie segment", "movie finetune"],
     "tracks": ["movie motility"],
+    "scores": ["survival"],
+    "simulation": ["nfkb simulate"],
     "demo": ["demo"],
 }
 # The page chooses where results go, and work never leaves this machine.
@@ -99,15 +101,17 @@ def _given(name: str, words: Sequence[str]) -> dict[str, Any]:
 def corrections(kind: str, values: Mapping[str, Any], files: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """The options that a form holds, with the types that the kind's first command gives them."""
     name = OFFERED[kind][0]
-    given = _given(name, arguments(name, values, files))
-    return {key: value for key, value in given.items() if key in _options(_command(name))}
+    options = _options(_command(name))
+    if any(option.required for option in options.values()):  # They are still to be chosen, and none is a correction.
+        return {}
+    return {key: value for key, value in _given(name, arguments(name, values, files)).items() if key in options}
 
 
 def repeat(name: str, words: Sequence[str]) -> dict[str, str]:
     """How to do the same from a terminal and from Python, in the folder that holds the files."""
     options = _given(name, words)
     inputs = [options.pop(str(part.name)) for part in _command(name).params if isinstance(part, click.Argument)]
-    call = [repr(paths[0] if len(paths) == 1 else paths) for paths in inputs]
+    call = [repr(paths[0] if isinstance(paths, list) and len(paths) == 1 else paths) for paths in inputs]
     call += [f"{key}={value!r}" for key, value in options.items()]
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     function = name.replace("-", "_").replace(" ", ".")

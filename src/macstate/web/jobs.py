@@ -28,30 +28,25 @@ class Jobs:
         self._looking = threading.Semaphore(_AT_ONCE)
         self._tasks: dict[str, Future] = {}
         self._processes: dict[psutil.Popen, str] = {}
+        self._spare = _worker()
 
-    def _spawn(self, run: str, *words: str, **streams: Any) -> psutil.Popen:
-        # -P: an upload called numpy.py lies in the working folder, and must not be imported.
-        process = psutil.Popen(
-            [sys.executable, "-P", "-m", *words],
-            cwd=self._runs.path(run) / "files",
-            env=os.environ | {"PYTHONUTF8": "1", "PYTHONSAFEPATH": "1"},
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            **streams,
-        )
-        self._processes[process] = run
+    def _spawn(self, run: str, **work: Any) -> psutil.Popen:
+        """Hand the work to a process that has already started, and start the next."""
+        with self._runs.lock:
+            folder = self._runs.path(run) / "files"
+            process = self._spare if self._spare.poll() is None else _worker()
+            self._processes[process], self._spare = run, _worker()
+        with suppress(OSError), process.stdin:  # If it was killed just now, its status says so.
+            json.dump({"folder": str(folder), **work}, process.stdin)
         return process
 
     def detect(self, run: str, request: dict[str, Any]) -> dict[str, Any]:
-        with self._looking:
-            process = self._spawn(run, "macstate.web.look", json.dumps(request), stdout=subprocess.PIPE)
-            answer, complaints = process.communicate()
+        with self._looking, self._spawn(run, detect=request) as process:
+            said = process.stdout.read().splitlines()
         del self._processes[process]
         if process.returncode:
-            raise InputError(_failure(process.returncode, complaints.splitlines()))
-        return json.loads(answer)
+            raise InputError(_failure(process.returncode, said))
+        return json.loads(next(line for line in reversed(said) if line.startswith("{")))
 
     def start(self, run: str, words: Sequence[str], **record: Any) -> None:
         with self._runs.lock:
@@ -65,16 +60,15 @@ class Jobs:
             record = self._runs.get(run)
             if record["status"] != "waiting":
                 return
-            out = f"--out=../out/{record['analysis']}"
-            process = self._spawn(run, "macstate", *words, out, stdout=subprocess.DEVNULL)
+            process = self._spawn(run, words=[*words, f"--out=../out/{record['analysis']}"])
             self._runs.update(run, status="running")
         said: deque[str] = deque(maxlen=_KEPT_LINES)
         with process:
-            for line in process.stderr:
+            for line in process.stdout:
                 said.append(line.rstrip())
-                with suppress(OSError):  # The job itself reports a full disk.
-                    share = _PROGRESS.fullmatch(said[-1])
-                    self._runs.update(run, **({"percent": int(share[1])} if share else {}))
+                if share := _PROGRESS.fullmatch(said[-1]):
+                    with suppress(OSError):  # The job itself reports a full disk.
+                        self._runs.update(run, percent=int(share[1]))
         del self._processes[process]
         with self._runs.lock:
             if self._runs.get(run)["status"] == "running":
@@ -96,6 +90,21 @@ class Jobs:
         self._queue.shutdown(wait=False, cancel_futures=True)
         for run in set(self._processes.copy().values()):
             self.cancel(run)
+        with self._spare, suppress(psutil.NoSuchProcess):
+            self._spare.kill()
+
+
+def _worker() -> psutil.Popen:
+    # -P: an upload called numpy.py lies in the working folder, and must not be imported.
+    return psutil.Popen(
+        [sys.executable, "-P", "-m", "macstate.web.worker"],
+        env={"OPENBLAS_NUM_THREADS": "1"} | os.environ | {"PYTHONUTF8": "1", "PYTHONSAFEPATH": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
 
 
 def _failure(status: int, said: Sequence[str]) -> str:

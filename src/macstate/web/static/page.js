@@ -7,8 +7,13 @@ const make = (tag, properties, ...children) => {
   element.append(...children);
   return element;
 };
-const MAIN = ["samples", "group", "control", "replicate", "label", "study", "ligand", "nuclear", "reporter", "stimulus_frame", "pixel_um", "frame_minutes"];
-const NEXT = { "traces.csv": "Analyse these traces", "tracks.csv": "Analyse these tracks" };
+const MAIN = ["samples", "group", "control", "replicate", "label", "study", "ligand", "dose", "cells", "nuclear", "reporter", "stimulus_frame", "pixel_um", "frame_minutes"];
+// Results that are the next analysis's data, and the files that it looks for beside them.
+const NEXT = {
+  "traces.csv": { label: "Analyse these traces", kind: "traces", beside: [] },
+  "tracks.csv": { label: "Analyse these tracks", kind: "tracks", beside: ["outlines.csv", "summary.json"] },
+  "scores.csv": { label: "Test against survival", kind: "scores", beside: ["summary.json"], after: "profile" },
+};
 const setup = call("GET", "forms");
 let offer, run, found, values, task = new AbortController();
 
@@ -48,16 +53,17 @@ async function send(role, files, signal) {
   run = await upload(run.id, role, files, offer.piece_bytes, percent => busy("Copying", percent), signal);
 }
 
-async function begin(files, signal) {
+async function begin(files, signal, kind = "") {
   if (!files.length) throw new Error("That holds no files.");
   await enter(await call("POST", "runs", null, signal));
   await send("data", files, signal);
-  await detect("", signal);
+  await detect(kind, signal);
   $("start").disabled = false;
   $("start").focus({ preventScroll: true });
 }
 
 async function detect(kind, signal) {
+  if (!run.files.data) return showSetup(kind);
   busy("Reading");
   const corrections = Object.fromEntries(found.corrections.map(name => [name, values[name]]));
   try {
@@ -70,9 +76,9 @@ async function detect(kind, signal) {
 
 function showSetup(kind) {
   const analysis = $("setup").hidden ? run.analysis : $("analysis").value;
-  $("names").textContent = title(run);
+  $("names").textContent = kind === "simulation" ? "The NF-κB network" : title(run);
   $("facts").replaceChildren(...found.facts.map(fact => make("li", {}, fact)));
-  $("kind").value = kind;
+  Object.assign($("kind"), { value: kind, disabled: !run.files.data });
   $("analysis").replaceChildren(...(offer.kinds[kind] ?? []).map(({ name }) => make("option", { selected: name === analysis }, name)));
   $("setup").hidden = false;
   showFields();
@@ -140,18 +146,19 @@ async function watch(signal) {
 }
 
 function showResult() {
+  const leadsOn = name => Object.hasOwn(NEXT, name) && (NEXT[name].after ?? run.analysis) === run.analysis;
   const address = name => `runs/${run.id}/out/${encodeURIComponent(name)}`;
   $("zip").href = `runs/${run.id}/results.zip`;
   $("open").href = $("report").src = address("report.html");
   $("downloads").replaceChildren(...run.results.filter(name => name !== "report.html").map(name => make("a", { href: address(name) }, name)));
-  $("next").replaceChildren(...run.results.filter(name => Object.hasOwn(NEXT, name)).map(name => make("button", {
+  $("next").replaceChildren(...run.results.filter(leadsOn).map(name => make("button", {
     onclick: action(async signal => {
       const carry = async name => ({ file: await (await fetch(address(name), { signal })).blob(), names: ["results", name] });
-      const wanted = name === "tracks.csv" ? run.results.filter(other => [name, "outlines.csv"].includes(other)) : [name];
-      const files = await Promise.all(wanted.map(carry));
-      await begin(files.length > 1 ? files : [{ ...files[0], names: [name] }], signal);
+      const { kind, beside } = NEXT[name];
+      const files = await Promise.all(run.results.filter(other => [name, ...beside].includes(other)).map(carry));
+      await begin(files.length > 1 ? files : [{ ...files[0], names: [name] }], signal, kind);
     }),
-  }, NEXT[name])));
+  }, NEXT[name].label)));
   $("shell").textContent = run.shell;
   $("python").textContent = run.python;
   $("result").hidden = false;
@@ -160,7 +167,7 @@ function showResult() {
 }
 
 function title({ files: { data = [] }, analysis }) {
-  if (!data.length) return analysis === "demo" ? "Simulated data" : "No files";
+  if (!data.length) return analysis ? "Simulated data" : "No files";
   return data.length > 3 ? `${data[0]} and ${data.length - 1} more` : data.join(", ");
 }
 
@@ -194,7 +201,7 @@ const reopen = action(async signal => {
   } finally {
     const kind = Object.keys(offer.kinds).find(kind => offer.kinds[kind].some(({ name }) => name === run.analysis));
     found.corrections = Object.keys(values);
-    if (run.files.data && !signal.aborted) await detect(kind ?? "", signal);
+    if ((run.files.data || kind === "simulation") && !signal.aborted) await detect(kind ?? "", signal);
   }
 });
 
@@ -214,6 +221,10 @@ document.ondrop = event => {
 $("demo").onclick = action(async signal => {
   await enter(await call("POST", "runs", null, signal));
   await start("demo", signal);
+});
+$("simulate").onclick = action(async signal => {
+  await enter(await call("POST", "runs", null, signal));
+  showSetup("simulation");
 });
 $("kind").onchange = action(signal => {
   [values, found] = [{}, { facts: [], columns: {}, corrections: [] }];

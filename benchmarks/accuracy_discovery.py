@@ -1,4 +1,4 @@
-"""How well the meta-analysis and the trained macIDR and MacSpectrum models do, on studies that they have not seen.
+"""How well the meta-analysis and the trained models do, on studies that they have not seen.
 
 python benchmarks/accuracy_discovery.py [SECTION...]
 
@@ -56,6 +56,22 @@ def right(frames):
     return f"{(called['macidr_state'].astype(str) == called['truth']).sum()} of {len(called)}{empty}"
 
 
+def own_names():
+    """State models that were given the labels M1 and M2, on a study that took no part in that training"""
+    rows = {}
+    for title, trained, test in (("Mouse", MOUSE, "gse53986"), ("Human", HUMAN, "gse36952")):
+        given = inputs(trained)
+        given["samples"] = given["samples"].replace({"LPS_IFNg": "M1", "IL4": "M2"})
+        shipped, own = (scores(test, model).groupby("truth") for model in (None, macstate.train(**given).model))
+        for truth, found in own:
+            rows[f"{title} {truth}"] = {
+                "Calls": ", ".join(f"{count} {name}" for name, count in found["state"].value_counts().items() if count),
+                "Polarity": f"{found['polarity'].mean():.2f}",
+                "Shipped model's polarity": f"{shipped.get_group(truth)['polarity'].mean():.2f}",
+            }
+    return pd.DataFrame(rows).T.rename_axis("Samples")
+
+
 def macidr_test_set():
     """macIDR, retrained on its authors' 79 test samples of 8 states"""
     files = {"data": DATA / "macidr/test_expression.csv.gz", "samples": DATA / "macidr/test_metadata.csv.gz"}
@@ -85,8 +101,6 @@ def macidr_transfer():
         "macIDR's human test set, on 3 other human studies": right(
             scores(name, classifier(*HUMAN)) for name in OTHER_HUMAN
         ),
-        "Human, on the 5 mouse studies": right(scores(name, classifier(*HUMAN)) for name in MOUSE),
-        "Mouse, on the 4 human sets": right(scores(name, classifier(*MOUSE)) for name in HUMAN + OTHER_HUMAN),
     }
     return pd.Series(rows, name="Right").rename_axis("Trained on, and applied to").to_frame()
 
@@ -113,41 +127,52 @@ def _areas(headline):
     return {"AUC of MPI": f"{headline['auc_mpi']:.2f}", "AUC of AMDI": f"{headline['auc_amdi']:.2f}"}
 
 
+def simulated_studies(count, differing, rng):
+    """A table and its sheet, and each gene's true effect and fold change. `differing` is the SD between studies."""
+    usual = np.log2(1e6 * simulate.expression_shares(["M0"]).iloc[::3, 0] + 1) + 2
+    effect = pd.Series(np.where(np.arange(len(usual)) % 10 == 0, rng.choice([-2.0, 2.0], len(usual)), 0), usual.index)
+    treated, spread = np.tile([0, 0, 0, 1, 1, 1], count), 0.3 * np.sqrt(8 / rng.chisquare(8, (len(usual), 1)))
+    own = np.repeat(effect.to_numpy()[:, None] + rng.normal(0, differing, (len(usual), count)), 6, axis=1)
+    values = usual.to_numpy()[:, None] + spread * (rng.normal(size=own.shape) + own * treated)
+    table = pd.DataFrame(values, usual.index).add_prefix("s")
+    sheet = pd.DataFrame({"study": np.repeat(range(count), 6), "label": np.where(treated, "x", "M0")}, table.columns)
+    return table, sheet, effect, effect * spread[:, 0]
+
+
 def meta_calibration():
     """The meta-analysis on simulated studies of 3 controls and 3 treated samples, where a tenth of genes respond"""
-    usual, rng, rows = (
-        np.log2(1e6 * simulate.expression_shares(["M0"]).iloc[::3, 0] + 1) + 2,
-        np.random.default_rng(0),
-        {},
-    )
-    for count in (4, 10, 20):
-        effect = np.where(np.arange(len(usual)) % 10 == 0, rng.choice([-2.0, 2.0], len(usual)), 0)
-        tables, spread = [], 0.3 * np.sqrt(8 / rng.chisquare(8, (len(usual), 1)))
-        for study in range(count):
-            own = effect * (1 + 0.25 * rng.normal(size=len(usual)))
-            noise = rng.normal(size=(len(usual), 6)) + np.outer(own, [0, 0, 0, 1, 1, 1])
-            tables.append(
-                pd.DataFrame(usual.to_numpy()[:, None] + spread * noise, usual.index).add_prefix(f"s{study}_")
-            )
-        table = pd.concat(tables, axis=1)
-        sheet = pd.DataFrame(
-            {"study": np.repeat(range(count), 6), "label": ["M0", "M0", "M0", "x", "x", "x"] * count}, table.columns
-        )
-        found = macstate.meta_analysis(table, samples=sheet, label="label", study="study")["effects"].set_index("gene")
-        truth = pd.Series(effect, usual.index)[found.index]
-        called, change = found["p_adjusted"] < 0.05, pd.Series(effect * spread[:, 0], usual.index)[found.index]
-
-        def shares(covered, responds=truth != 0):
-            return f"{covered[~responds].mean():.0%}, {covered[responds].mean():.0%}"
-
-        rows[count] = {
-            "Responding genes found": f"{called[truth != 0].mean():.0%}",
-            "False among those found": f"{(truth[called] == 0).mean():.1%}",
-            "Mean pooled g, of a true 2": f"{(found['effect'] * np.sign(truth))[truth != 0].mean():.2f}",
-            "Intervals of g that cover 0, and 2": shares(truth.between(found["low"], found["high"])),
-            "The same for the fold change": shares(change.between(found["log2_low"], found["log2_high"])),
+    rows = {}
+    for count, differing, published in ((4, 0.5, 0), (10, 0.5, 0), (4, 1, 0), (10, 1, 0), (4, 1, 1), (10, 1, 1)):
+        table, sheet, *truths = simulated_studies(count, differing, np.random.default_rng(0))
+        result = macstate.meta_analysis(table, samples=sheet, label="label", study="study", as_published=published)
+        found = result["effects"].set_index("gene")
+        effect, change = (truth[found.index] for truth in truths)
+        called, responds = found["p_adjusted"] < 0.05, effect != 0
+        rows[f"{count}, {differing}{', `--as-published`' * published}"] = {
+            "Responding genes found": f"{called[responds].mean():.0%}",
+            "False among those found": f"{1 - responds[called].mean():.1%}",
+            "Mean pooled g, of a true 2": f"{(found['effect'] * np.sign(effect))[responds].mean():.2f}",
+            "Intervals of g that cover 2": f"{effect.between(found['low'], found['high'])[responds].mean():.0%}",
+            "The same for the fold change": (
+                f"{change.between(found['log2_low'], found['log2_high'])[responds].mean():.0%}"
+            ),
         }
-    return pd.DataFrame(rows).T.rename_axis("Studies")
+    return pd.DataFrame(rows).T.rename_axis("Studies, and the SD between them")
+
+
+def meta_replication():
+    """Genes that are significant without one of the five mouse studies, and their direction in that study"""
+    each = macstate.meta_analysis(**inputs(MOUSE))["study_effects"].reset_index().astype({"gene": str})
+    found = []
+    for name in MOUSE:
+        pooled = macstate.meta_analysis(**inputs([other for other in MOUSE if other != name]))["effects"]
+        both = pooled.query("p_adjusted < 0.05").reset_index().merge(each.query("study == @name"), on=["state", "gene"])
+        found.append(both.assign(same=both["effect_x"] * both["effect_y"] > 0))
+    rows = {}
+    for state, own in pd.concat(found).groupby("state", observed=True):
+        large = own[own["log2_fold_change_x"].abs() >= 1]
+        rows[state] = {"All": f"{own['same'].mean():.0%}", "Those that change twofold": f"{large['same'].mean():.0%}"}
+    return pd.DataFrame(rows).T.rename_axis("State")
 
 
 def signatures():
@@ -173,7 +198,8 @@ def signatures():
     return pd.DataFrame(rows).T.rename_axis("Signature")
 
 
-SECTIONS = {own.__name__: own for own in (macidr_test_set, macidr_transfer, macspectrum, meta_calibration, signatures)}
+TRAINING = own_names, macidr_test_set, macidr_transfer, macspectrum
+SECTIONS = {own.__name__: own for own in (*TRAINING, meta_calibration, meta_replication, signatures)}
 
 if __name__ == "__main__":
     for section in map(SECTIONS.__getitem__, sys.argv[1:] or SECTIONS):

@@ -2,7 +2,7 @@
 
 python benchmarks/speed_discovery.py SCRATCH_FOLDER [--long] [--only TEXT]
 
-The peers are R's glmnet and limma, and scanpy. `--long` adds the paper's 500 repeats, and glmnet on the large set.
+The peers are R's glmnet and limma, and scanpy. `--long` adds the paper's 500 repeats.
 """
 
 import argparse
@@ -41,6 +41,7 @@ suppressMessages(library(limma)); folder <- commandArgs(TRUE)[1]
 sheet <- read.csv(file.path(folder, "samples.csv"), row.names = 1)
 fits <- lapply(Sys.glob(file.path(folder, "study_*.csv")), function(file) {
     x <- as.matrix(read.csv(file, row.names = 1))
+    x <- sweep(x, 2, apply(x - rowMeans(x), 2, median))
     eBayes(lmFit(x, model.matrix(~ relevel(factor(sheet[colnames(x), "label"]), "M0"))))
 })
 for (state in 2:3) {
@@ -151,13 +152,14 @@ def meta_analysis(root, long):
 def macidr(root, long):
     for count in (151, 1510):
         folder = prepared(root, write_samples, count)
-        glmnet = printed(["Rscript", "-e", GLMNET, str(folder)]) if long or count == 151 else 0
+        glmnet = printed(["Rscript", "-e", GLMNET, str(folder)]) if count == 151 else 0
         ours = printed([sys.executable, "-c", SOLVER, folder])
         title = f"One cross-validation of {count:,} samples × 5,986 genes, on one thread"
         row(title, "10× glmnet", ours, None, "cv.glmnet", glmnet)
         for repeats in (10, 500) if long and count == 151 else (10,):
             options = {"samples": str(folder / "samples.csv"), "label": "label", "method": "macidr", "repeats": repeats}
-            title, target = f"`train --method macidr`, {repeats} repeats", "240 s" if repeats == 500 else ""
+            title = f"`train --method macidr`, {count:,} samples, {repeats} repeats"
+            target = "240 s" if repeats == 500 else ""
             peer = f"cv.glmnet, one run × {repeats}", glmnet * repeats
             rows(title, target, "train", folder / "values.csv", options, *peer, python=repeats == 10)
 

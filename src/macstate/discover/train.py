@@ -69,8 +69,8 @@ def train(
         The column of studies, experiments or donors, which are held out whole to measure accuracy.
     method
         `state` adds your states and your baseline to macstate's own model: a shipped state's name updates that
-        state, and another name adds one. `macidr` trains a sparse classifier of any labels. `macspectrum` builds
-        the reference behind MPI and AMDI from resting, M1 and M2 samples.
+        state, and another name adds one, in the place of a shipped state that it resembles. `macidr` trains a sparse
+        classifier of any labels. `macspectrum` builds the reference behind MPI and AMDI from resting, M1 and M2.
     control
         The label of resting samples, for `state` and `macspectrum`.
     model, fresh

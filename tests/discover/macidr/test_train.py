@@ -11,7 +11,7 @@ from macstate.discover.judging import rates
 from macstate.discover.macidr import samples
 from macstate.discover.macidr import train as train_macidr
 from macstate.expression import genes
-from macstate.expression.methods.macidr import Macidr
+from macstate.expression.methods.macidr import TrainedMacidr
 
 NAMES = {"M0": "rest", "IL4": "<b>four</b>", "LPS_IFNg": "=hot"}
 STATES = [*NAMES] * 3
@@ -73,7 +73,7 @@ def test_profile_explores_the_model_and_can_send_it(trained, show):
     odds = result["macidr_groups"].pivot(columns="state", values="log_odds")
     assert odds.idxmax(axis=1).tolist() == odds.index.tolist()
     assert "27 human samples of 3 studies" in show(result).inner_text("#methods")
-    assert pickle.loads(pickle.dumps(Macidr.from_model(trained.model, "human"))).categories == {
+    assert pickle.loads(pickle.dumps(TrainedMacidr("human", trained.model))).categories == {
         "macidr_state": list(NAMES.values())
     }
 

@@ -13,7 +13,7 @@ from macstate.cli import commands
 from macstate.discover.network import levels, tables
 from macstate.discover.network.implications import RELATIONS
 from macstate.expression import genes
-from macstate.expression.methods.smart import Smart
+from macstate.expression.methods.smart import OwnPath
 
 
 def oracle(colon, name):
@@ -100,7 +100,7 @@ def test_labels_choose_the_planted_path_and_profile_scores_it(planted, tmp_path)
 
 def test_the_model_reaches_mouse_genes_and_other_processes(planted):
     model = boolean_network(planted[0]).model
-    method = pickle.loads(pickle.dumps(Smart.from_model(model, "mouse")))
+    method = pickle.loads(pickle.dumps(OwnPath("mouse", model)))
     mouse = set(map(str.upper, genes.symbols("mouse")[method.genes]))
     assert len(mouse & set(model.settings["steps"][0]["genes"])) > 25
 

@@ -129,6 +129,31 @@ def test_a_few_deep_strays_do_not_decide_a_pool_of_shallow_cells(cells, counts):
     assert result["pooled"]["state"].tolist() == ["IL4"]
 
 
+def test_a_pool_is_the_sum_of_its_cells(cells):
+    cells.obs["twins"] = np.arange(cells.n_obs) % 120
+    summed = cells.to_df().groupby(cells.obs["twins"].astype(str), sort=False).sum()
+    np.testing.assert_allclose(macstate.profile(cells, pool="twins")["pooled"]["polarity"], state(summed)["polarity"])
+
+
+def test_a_sample_with_few_macrophages_is_pooled_and_a_cluster_with_strays_is_not(cells, counts):
+    own = cells[cells.obs["stimulus"] == "IL4"].to_df().T
+    shares = as_lineage(counts["M0_1"], "T or NK cell").to_numpy()[:, None] / 5000
+    table = pd.DataFrame(np.random.default_rng(0).poisson(shares, (len(own), 200)), own.index).add_prefix("t").join(own)
+    sheet = pd.DataFrame({"pool": ["mixed"] * 212 + ["pure"] * 48}, table.columns)
+    for subset, expected in ((None, "not_macrophage"), ("pool=mixed", "IL4")):
+        pooled = macstate.profile(table, samples=sheet, pool="pool", subset=subset, methods="state")["pooled"]
+        assert pooled.loc["mixed", "state"] == expected
+
+
+@pytest.mark.parametrize("measured", [0, 100])
+def test_a_sample_that_is_all_blanks_spoils_no_other(counts, measured):
+    options = {"gene_sets": {"a": ["CXCL9", "GBP5", "IRF1"]}}
+    result = macstate.profile(counts.assign(failed=counts["M0_1"][:measured]), **options)
+    assert result.scores.loc["failed", "flags"] == "low_depth"
+    assert_same_scores(result.scores[:-1], (expected := macstate.profile(counts, **options)).scores)
+    assert result.decisions["coverage"] == expected.decisions["coverage"]
+
+
 def test_pooled_biopsies_are_still_tissue(counts):
     tumours = (0.1 * counts + 0.9 * as_lineage(counts, "stromal cell|epithelial cell")).round()
     result = macstate.profile(tumours, samples=pd.DataFrame({"pool": "all"}, counts.columns), pool="pool")

@@ -143,12 +143,16 @@ def _depth(scores: pd.DataFrame, methods: Sequence[Method]) -> list[Check]:
     usable = np.flatnonzero(scores["polarity"].notna() & ~flagged(scores, "low_depth"))
     if len(usable) < 30:
         return []
-    names = [name for name in scores if name == "polarity" or name.startswith("activity_")]
-    names += [name for method in methods for name in method.columns[:20] if name not in method.categories]
-    ranks = scores.iloc[usable[:: len(usable) // _MOST_CORRELATED + 1]][["genes_detected", *names]].rank()
+    ours = [name for name in scores if name == "polarity" or name.startswith("activity_")]
+    others = [name for method in methods for name in method.columns[:20] if name not in method.categories]
+    ranks = scores.iloc[usable[:: len(usable) // _MOST_CORRELATED + 1]][["genes_detected", *ours, *others]].rank()
     with np.errstate(invalid="ignore", divide="ignore"):
         following = ranks.corr()["genes_detected"].iloc[1:].dropna()
     listed = ", ".join(f"{name} {value:+.2f}" for name, value in following.items())
-    strong = ", ".join(following.index[following.abs() > _FOLLOWS_DEPTH])
-    message = f"These scores follow the genes detected in a cell: {strong}. " if strong else ""
-    return [Check("Depth", "warn" if strong else "pass", f"{message}Rank correlation with depth: {listed}.")]
+    message = f"Rank correlation with the genes detected in a cell: {listed}."
+    if not len(strong := following.index[following.abs() > _FOLLOWS_DEPTH]):
+        return [Check("Depth", "pass", message)]
+    # The published scores follow depth in any cells. That is warned of where groups differ in it.
+    unusual = strong.isin(ours).any() or strong.str.startswith(("set_", "signature_")).any()
+    advice = f"Compare {', '.join(strong)} only between cells of like depth."
+    return [Check("Depth", "warn" if unusual else "pass", f"{advice} {message}")]

@@ -94,7 +94,7 @@ def map_ranks(
     """
     rows, ranked, bulk = len(indptr) - 1, cumulative.shape[1] - 1, len(cumulative) - 1
     bits = data.view(np.int32)  # Positive floats sort as their bits do.
-    room = min(rows * (slot.max() + 1), len(data))
+    room = min(rows * max(slot.max() + 1, 0), len(data))
     out_indptr, out_indices = np.zeros(rows + 1, np.int32), np.empty(room, np.int32)
     out_data, out_thinned = np.empty(room, np.float32), np.empty(room, np.float32)
     tables, detections, floors = np.zeros(rows, np.int32), np.zeros(rows, np.int32), np.zeros(rows)
@@ -240,28 +240,25 @@ def multiply_rows(
 
 
 @kernel
+def sum_sets(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, starts: np.ndarray, sets: np.ndarray, count: int
+) -> np.ndarray:
+    """Each sparse row's sum over each of `count` sets of columns. Column c is in `sets[starts[c] : starts[c + 1]]`."""
+    sums = np.zeros((len(indptr) - 1, count))
+    for row in range(len(sums)):
+        own = sums[row]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column, value = np.uint64(indices[entry]), data[entry]
+            for at in range(np.uint64(starts[column]), np.uint64(starts[column + np.uint64(1)])):
+                own[np.uint32(sets[at])] += value
+    return sums
+
+
+@kernel
 def add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
-    """Add each sparse row to its group's row of `sums`. Group -1 is left out."""
+    """Add each sparse row to its group's row of `sums`. Groups below 0 are left out."""
     for row in range(len(groups)):
         if groups[row] >= 0:
             own = sums[groups[row]]
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 own[np.uint32(indices[entry])] += data[entry]
-
-
-@kernel
-def append_rows(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    cursors: np.ndarray,
-    all_data: np.ndarray,
-    all_indices: np.ndarray,
-) -> None:
-    """Copy each row of a CSR piece to where its cursor stands in a wider matrix, and move the cursor on."""
-    for row in range(len(indptr) - 1):
-        at = np.uint32(cursors[row])
-        for entry in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
-            all_data[at], all_indices[at] = data[entry], indices[entry]
-            at += np.uint32(1)
-        cursors[row] = at

@@ -9,7 +9,7 @@ from macstate.expression.runner import Run
 from macstate.expression.state.calls import NOT_MACROPHAGE
 
 MOST_POOLS = 2500
-_LEAST_SHARE = 0.1
+_LEAST_IN_CLUSTER, _LEAST_IN_SAMPLE, _LEAST_CELLS = 0.1, 0.01, 10
 
 
 def pool_labels(design: Design, column: str) -> pd.Categorical:
@@ -19,15 +19,23 @@ def pool_labels(design: Design, column: str) -> pd.Categorical:
     return pools
 
 
-def pooled_calls(run: Run, pools: pd.Categorical, cells: bool) -> pd.DataFrame:
-    """A pool's call is that of its macrophages, unless they are too few of its cells to be more than strays.
+def _only_strays(deep: np.ndarray, macrophages: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which pools are another cell type. `macrophages` counts the `deep` ones, and the cells too shallow to judge.
 
-    Cells too shallow to judge are added to the macrophages. Where they are most of a pool, their sum decides.
+    If no pool is mostly macrophages, the pools are whole samples and not clusters, and a small share is real.
     """
+    least = _LEAST_IN_CLUSTER * (deep + others)
+    if not (deep > others).any():
+        least = np.minimum(least, np.maximum(_LEAST_IN_SAMPLE * (deep + others), _LEAST_CELLS))
+    return (deep < least) & (others > _LEAST_IN_CLUSTER * macrophages)
+
+
+def pooled_calls(run: Run, pools: pd.Categorical, cells: bool) -> pd.DataFrame:
+    """A pool's call is that of its macrophages, unless they are strays."""
     assert run.state and run.pools
     state, macrophages, others = run.state, run.pools.sizes[::2], run.pools.sizes[1::2]
     deep = np.bincount(pools.codes[run.cohort & (pools.codes >= 0)], minlength=len(others))
-    foreign = (deep < _LEAST_SHARE * (deep + others)) & (others > _LEAST_SHARE * macrophages)
+    foreign = _only_strays(deep, macrophages, others)
     frames = []
     for block in run.pools.blocks():
         calls = pd.DataFrame(state.spell(state.call(block, sorted_cells=cells).columns), block.rows)

@@ -9,15 +9,23 @@ from macstate.core.chunks import map_chunks
 from macstate.expression import genes
 from macstate.expression.block import Block, Panel
 from macstate.expression.chunk import Chunk
+from macstate.expression.kernels import add_rows, int32_parts
 from macstate.expression.scale import Scale
+from macstate.expression.source import to_sparse
+
+_POOLS_AT_ONCE = 100
 
 
 def pooled(block: Block, pool: np.ndarray) -> list[np.ndarray]:
     """What a block adds to `Pools`, given each sample's pool or -1."""
-    rows, ranked = np.flatnonzero(pool >= 0), genes.ranked(block.panel.species)
-    pools, own, sizes = np.unique(pool[rows], return_inverse=True, return_counts=True)
-    members = sparse.csr_array((np.ones(len(rows), np.float32), (own, rows)), (len(pools), len(pool)))
-    sums = Block(pools, members @ block.values, block.panel, block.scale).take(ranked).tocoo()
+    ranked = genes.ranked(block.panel.species)
+    pools, sizes = np.unique(pool[pool >= 0], return_counts=True)
+    own, parts = np.where(pool >= 0, np.searchsorted(pools, pool), -1), []
+    for start in range(0, max(len(pools), 1), _POOLS_AT_ONCE):
+        dense = np.zeros((len(pools[start : start + _POOLS_AT_ONCE]), block.values.shape[1]))
+        add_rows(*int32_parts(block.values), np.where(own < start + len(dense), own - start, -1), dense)
+        parts.append(to_sparse(dense))
+    sums = Block(pools, sparse.vstack(parts, format="csr"), block.panel, block.scale).take(ranked).tocoo()
     return [pools, sizes, np.array(sums.coords), sums.data, block.panel.columns(ranked) < 0]
 
 
@@ -51,9 +59,4 @@ class Pools:
             alike.setdefault(self._lacking[pool].tobytes(), []).append(pool)
         for pools in alike.values():
             panel = Panel.of(self.species, np.where(self._lacking[pools[0]], -1, self.genes))
-            yield Block(
-                np.array(pools),
-                sparse.csr_array(self._sums[pools].astype(np.float32)),
-                panel,
-                Scale("linear"),
-            )
+            yield Block(np.array(pools), to_sparse(self._sums[pools]), panel, Scale("linear"))

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from macstate.expression import genes
 from macstate.expression.block import Panel
-from macstate.expression.kernels import OUTSIDE, RANKED, add_rows, int32_parts, map_ranks, multiply_rows
+from macstate.expression.kernels import OUTSIDE, RANKED, add_rows, int32_parts, map_ranks, multiply_rows, sum_sets
 from macstate.expression.state.depth import BULK, COMMON, POOLED, quantile_tables, thinning_table
 
 _ANCHOR_LEVEL = 5.0
@@ -30,6 +30,12 @@ class Features:
 
     def __matmul__(self, weights: np.ndarray) -> np.ndarray:
         return self.times(weights, np.arange(len(self.depth)))
+
+    def set_means(self, members: sparse.csr_array) -> np.ndarray:
+        """Samples x sets, given markers x sets with a 1 for each member."""
+        starts, sets, _ = int32_parts(members)
+        sums = sum_sets(*int32_parts(self.excess), starts, sets, members.shape[1])
+        return sums / np.maximum(np.bincount(sets, minlength=members.shape[1]), 1) + self.floor[:, None]
 
     def sums(self, groups: np.ndarray, count: int) -> np.ndarray:
         """Groups x markers. Group -1 is left out."""

@@ -18,7 +18,7 @@ from macstate.expression.methods import LEAST_COHORT, Columns, Method, Sums
 from macstate.expression.methods.state import State
 from macstate.expression.pools import Pools, pooled
 from macstate.expression.scale import Scale
-from macstate.expression.source import Spool
+from macstate.expression.spool import Spool
 from macstate.expression.state.calls import NOT_MACROPHAGE
 
 _DECIMALS = 5
@@ -123,8 +123,14 @@ class Run:
     calls: list[tuple[np.ndarray, Panel, np.ndarray, np.ndarray]] = field(default_factory=list)
     """For each block: its rows, its panel, and its samples' coordinates and depths."""
     cohort: np.ndarray = field(init=False)
-    panels: dict[Panel, Panel] = field(default_factory=dict)
     pools: Pools | None = None
+    _panels: dict[Panel, Panel] = field(default_factory=dict)
+    _scored_panels: set[Panel] = field(default_factory=set)
+
+    @property
+    def panels(self) -> list[Panel]:
+        """Those of the macrophages, if there are any. A failed sample's blanks say nothing about the others."""
+        return sorted(self._scored_panels or self._panels, key=lambda panel: panel.key)
 
     def stream(
         self,
@@ -165,13 +171,15 @@ class Run:
 
     def _absorb(self, step: Step, species: str) -> None:
         rows, panel = step["rows"], Panel.of(species, step["panel"])
-        panel = self.panels.setdefault(panel, panel)
         for name, values in step["state"].items():
             if name not in self.state_columns:
                 self.state_columns[name] = np.zeros(self.samples, values.dtype)
             self.state_columns[name][rows] = values
         if self.state:
             self.cohort[rows] = self.state.in_cohort(step["state"])
+        panel = self._panels.setdefault(panel, panel)  # Each block brings a copy.
+        if self.cohort[rows].any():
+            self._scored_panels.add(panel)
         if "position" in step:
             coordinates, depth = step["position"]
             self.calls.append((rows, panel, coordinates, depth))
@@ -182,7 +190,9 @@ class Run:
     def _note_coverage(self, again: bool) -> None:
         """A method notes which genes it lacks as it scores. It scores `again` if that was in another process or run."""
         for method in (method for method in self.methods if not method.relative):
-            for panel in self.panels if again else ():
+            if not self.cohort.any():
+                method.left_empty = "there are no macrophages to score"
+            for panel in self.panels if again and self.cohort.any() else ():
                 blank = sparse.csr_array((1, len(panel.genes)), dtype=np.float32)
                 method.score(Block(np.arange(1), blank, panel, Scale("linear")))
             if method.left_empty and np.isfinite(self.method_columns[method.columns[0]]).any():
@@ -232,5 +242,6 @@ def _score(methods: Sequence[Method], block: Block, members: np.ndarray) -> Colu
     return {
         name: np.where(members | method.on_everyone, np.round(values, _DECIMALS) + 0, np.nan)
         for method in methods
+        if method.on_everyone or members.any()
         for name, values in method.score(block).items()
     }

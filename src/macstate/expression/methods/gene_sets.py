@@ -47,9 +47,8 @@ class GeneSets(Method):
     def __init__(self, species: str, lists: GeneLists) -> None:
         super().__init__(species)
         self._sets = resolve_sets(lists, species)
-        self._genes = np.intersect1d(
-            [gene for own in self._sets.values() for gene in own.values()], genes.ranked(species)
-        )
+        named = np.array([gene for own in self._sets.values() for gene in own.values()], int)
+        self._genes = np.intersect1d(named, genes.ranked(species))
         self.columns = [f"set_{name}" for name in self._sets]
         self._prepared = Memo(self._prepare)
 
@@ -63,23 +62,27 @@ class GeneSets(Method):
             if len(missing) >= len(self.coverage.get(name, {}).get("missing", ())):
                 self.coverage[name] = {"genes": len(places[-1]), "of": len(members), "missing": missing}
         sizes = np.array([len(own) for own in places])
-        entries = (
-            np.repeat(1 / np.maximum(sizes, 1), sizes),
-            np.concatenate(places).astype(np.int32),
-            np.r_[0, sizes.cumsum()],
-        )
-        return ranks, sparse.csr_array(entries, (len(places), len(column))), sizes
+        entries = np.ones(sizes.sum()), np.concatenate(places).astype(np.int32), np.r_[0, sizes.cumsum()]
+        return ranks, sparse.csc_array(entries, (len(column), len(places))).tocsr(), sizes
+
+    def _usual(self, panel: Panel, depth: int) -> np.ndarray:
+        """Each set's mean in a usual macrophage of that depth."""
+        ranks, members, sizes = self._prepared(panel)
+        levels = genes.abundance(self.species)[self._genes[ranks.present]]
+        means = moments(levels, np.ones(len(levels)), depth)[0] @ members
+        return means / np.where(sizes >= _LEAST_GENES, sizes, np.nan)
 
     def score(self, block: Block) -> Columns:
-        ranks, members, sizes = self._prepared(block.panel)
+        ranks, members, _ = self._prepared(block.panel)
         features = ranks(block.values).levelled
-        scores = (features.excess @ members.T).toarray() + features.floor[:, None]
-        usual = genes.abundance(self.species)[self._genes[ranks.present]]
+        scores = features.set_means(members)
         for depth, rows in features.by_depth():
-            scores[rows] -= members @ moments(usual, np.ones(len(usual)), depth)[0]
-        return dict(zip(self.columns, np.where(sizes >= _LEAST_GENES, scores, np.nan).T, strict=True))
+            scores[rows] -= self._usual(block.panel, depth)
+        return dict(zip(self.columns, scores.T, strict=True))
 
     def check(self) -> Check:
+        if self.left_empty:
+            return super().check()
         empty = [name for name, found in self.coverage.items() if found["genes"] < _LEAST_GENES]
         thin = [name for name, found in self.coverage.items() if _LEAST_GENES <= found["genes"] < found["of"] / 2]
         message = f"{len(self._sets) - len(empty)} of {len(self._sets)} gene sets were scored."

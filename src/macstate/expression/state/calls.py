@@ -93,5 +93,6 @@ def flagged(scores: pd.DataFrame, flag: str) -> np.ndarray:
 
 
 def spell_flags(bits: np.ndarray) -> pd.Categorical:
-    spelled = [";".join(name for at, name in enumerate(FLAGS) if value >> at & 1) for value in range(1 << len(FLAGS))]
-    return pd.Categorical.from_codes(bits, spelled).remove_unused_categories()
+    occurs = np.bincount(bits) > 0
+    spelled = [";".join(name for at, name in enumerate(FLAGS) if value >> at & 1) for value in np.flatnonzero(occurs)]
+    return pd.Categorical.from_codes((occurs.cumsum() - 1).astype(np.int8)[bits], spelled)

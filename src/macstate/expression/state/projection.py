@@ -184,9 +184,8 @@ class Projection:
         # Single precision is twice as fast, and these are variances known to two digits at best.
         weights, slope, noise, response = (part.astype(np.float32) for part in (weights, slope, noise, response))
         sloped = weights * slope[:, None]
-        shared = (
-            sloped.reshape(-1, sloped.shape[2]) @ np.vstack([self._nuisance, self._modules], dtype=np.float32).T
-        ).reshape(*sloped.shape[:2], -1)
+        factors = np.vstack([self._nuisance, self._modules], dtype=np.float32).T
+        shared = (sloped.reshape(len(slope) * len(weights), len(factors)) @ factors).reshape(*sloped.shape[:2], -1)
         shared[:, :, len(self._nuisance) :] *= module_sd[:, None]
         shared = np.concatenate([shared, _STRENGTH_SPREAD * sloped @ response[:, :, None]], axis=2)
         return (shared @ shared.transpose(0, 2, 1) + (weights * noise[:, None]) @ weights.T).astype(float)

@@ -36,6 +36,7 @@ def design_of(traces: Traces, **roles: str | None) -> Design:
     checks = []
     if not design.replicate and not design.pair:
         free = design.columns.drop(columns=[name for name in (design.group, design.within) if name])
+        free = free.dropna(axis=1, how="all")
         named = list(filter(None, (column_like(free, pattern) for pattern in _REPLICATES)))
         varied = [name for name in named if _levels(design, name) > 1]
         design = replace(design, replicate=next(iter(varied or named), None))

@@ -65,6 +65,17 @@ def test_real_traces_either_way_round(data, tmp_path):
             assert len(read_traces(pd.DataFrame(values))) == len(x)
 
 
+def test_oscillations_in_order_of_height_are_not_turned():
+    x = np.linspace(1, 5, 40)[:, None] * np.sin(np.pi * MINUTES / 120) ** 2
+    assert_allclose(read_traces(pd.DataFrame(x)).x, x)
+
+
+def test_a_spreadsheet_error_for_the_first_time_is_no_comment(tmp_path):
+    down(X, "Cell {}").set_axis(["#REF!", *MINUTES[1:]]).rename_axis("Time (min)").to_csv(tmp_path / "t.csv")
+    with pytest.raises(InputError, match="data row 1"):
+        read_traces(tmp_path / "t.csv")
+
+
 def test_two_colours_need_a_name():
     table = down(OTHER, "red {}").join(down(X, "green {}")).assign(time=MINUTES)
     with pytest.raises(InputError, match="--signal"):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from macstate.core.grid import COMMENT, Row
 from macstate.core.handmade import clock_times
-from macstate.core.numbers import Notation, classify
+from macstate.core.numbers import GAP, Notation, classify
 from macstate.core.tables import Table, clean, distinct
 from macstate.nfkb.traces import headings
 from macstate.nfkb.traces.headings import FRAME, LEAST_FRAMES
@@ -30,7 +30,7 @@ def read_header(table: Table) -> dict[str, Row] | None:
     rows = {
         at: [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
         for at, row in enumerate(head)
-        if any(map(str.strip, row)) and not row[0].startswith(COMMENT)
+        if any(map(str.strip, row)) and (not row[0].startswith(COMMENT) or re.match(GAP, row[0]))
     }
     for at, row in rows.items():
         # R's header is a field short, and the table reader has moved it to its columns.

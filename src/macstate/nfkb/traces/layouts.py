@@ -130,6 +130,8 @@ def _is_turned(table: pd.DataFrame, runs: list[Run]) -> bool:
     others = table.columns.delete(numbered)
     if not runs or any(run.unit or np.median(np.diff(run.times)) != 1 for run in runs):
         return False
+    if any(measurements.SIGNAL.fullmatch(run.stem) or headings.time_unit(run.stem) is not None for run in runs):
+        return False
     if not all(counts_rows(table[name]) and not CELL.fullmatch(name) for name in others):
         return False
     sample = table.iloc[:_SAMPLED].iloc[:, max(runs, key=lambda run: len(run.columns)).columns[:_SAMPLED]]
@@ -176,7 +178,9 @@ def _runs_down(values: np.ndarray) -> bool:
 
 def _roughness(values: np.ndarray) -> float:
     """The change between neighbours in a row, over that between distant values. It is 1 for values in no order."""
-    changes = (abs(values[:, by:] - values[:, :-by]) for by in (1, max(values.shape[1] // 4, 1)))
+    # Several distances, since an oscillation may come round at one.
+    lags = [max(values.shape[1] // parts, 1) for parts in (values.shape[1], 6, 4, 3)]
+    changes = (abs(values[:, lag:] - values[:, :-lag]) for lag in lags)
     with np.errstate(all="ignore"):
-        near, far = (np.nansum(own) / np.isfinite(own).sum() for own in changes)
-        return float(near / far)
+        near, *far = (np.nansum(own) / np.isfinite(own).sum() for own in changes)
+        return float(near / max(far))

@@ -24,7 +24,7 @@ def read_long(table: pd.DataFrame, clocks: dict[str, str], source: str, signal: 
     cell, first, keys, repeats = _cells(table, names, at)
     steady = _steady(table, names, cell, first)
     measured = _measured(table, [name for name in names if name not in steady])
-    if not (measured := measured or [name for name in steady if name not in keys]):
+    if not (measured := measured or [name for name in steady if name not in keys and table[name].dtype.kind in "iuf"]):
         raise InputError(f"{source} has no column of measurements beside {listing(table.columns)}.")
     name = measurements.pick(measured, signal, source)
     cells = table.iloc[first][[other for other in steady if other != name]].reset_index(drop=True)

@@ -18,7 +18,8 @@ from studies import DATA
 from macstate.movie import motility, track
 from macstate.movie.motion import classifiers, features, judging
 from macstate.movie.tracks.load import read_tracks
-from macstate.stats.validation import cross_predict, macro_f1, refit_null
+from macstate.stats.discriminant import class_moments
+from macstate.stats.validation import balanced_accuracy, cross_predict, macro_f1, refit_null
 
 FOLDER = DATA / "motility"
 TRACKS = FOLDER / "tracks.csv"
@@ -44,13 +45,13 @@ def paper():
     calls = cross_predict(theirs["fold"].to_numpy(), lambda held: model.fit(x[~held], labels[~held]).predict(x[held]))
     last = theirs["fold"].to_numpy() == 4
     print(f"Accuracy in their last fold, which the paper shows: {(calls == labels)[last].mean():.3f}")
-    print(f"Balanced accuracy over their five folds: {judging.balanced_accuracy(labels, calls):.3f}")
+    print(f"Balanced accuracy over their five folds: {balanced_accuracy(labels, calls):.3f}")
 
 
 def classifiers_():
     tables = [motility(TRACKS, group="state", classifier=name, **STUDY)["classifier"] for name in ("lda", "qda", "svm")]
     show("The command's classifiers", pd.concat(tables).drop_duplicates())
-    cells = _cells(remove_drift=False)
+    cells = _cells("auto")
     own, x = _coded(cells), judging.normal_scores(cells.loc[:, "speed":"compactness"])
 
     def random_split(labels):
@@ -60,9 +61,9 @@ def classifiers_():
     print(f"The SVM's random split with states shuffled among movies: {shuffled.mean():.3f}")
 
 
-def _cells(remove_drift):
+def _cells(drift):
     """The command's features, and more of area over time: the only shape that these tracks have in every frame."""
-    cells = motility(TRACKS, remove_drift=remove_drift, **STUDY)["cells"]
+    cells = motility(TRACKS, drift=drift, **STUDY)["cells"]
     tracks = read_tracks(TRACKS, samples=STUDY["samples"])
     rows = features.thin(tracks.paths, tracks.movies["frame_minutes"].to_numpy()[tracks.movie], 5)
     rows &= tracks.paths.elapsed <= 120
@@ -81,13 +82,13 @@ def _coded(cells):
 
 def _by_movie(train, labels, movies, test):
     """Calls the held-out movie whole, by the nearest class mean of movie means."""
-    means = classifiers.movie_weights(labels, movies) @ train
+    means = class_moments(train, labels, classifiers.movie_weights(labels, movies))[0]
     return np.full(len(test), ((means - test.mean(axis=0)) ** 2).sum(axis=1).argmin())
 
 
 def search(rounds=199):
     """Every candidate meets the same shuffles, so the best can be set against the best under each shuffle."""
-    versions = {"as tracked": _cells(remove_drift=False), "drift removed": _cells(remove_drift=True)}
+    versions = {"as tracked": _cells("none"), "drift removed": _cells("all")}
     columns = list(versions["as tracked"].columns)
     over_time = ["area_change", *columns[columns.index("area_sd") :]]
     moving = columns[columns.index("speed") : columns.index("area")]

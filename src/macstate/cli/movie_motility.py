@@ -21,7 +21,13 @@ from macstate.cli.shared import design, finish, output, progress, seed
 @click.option("--shapes", metavar="FILE", help="Table of one shape for each cell, if the tracks have none.")
 @click.option("--min-frames", default=11, show_default=True, help="The fewest points that a track needs.")
 @click.option("--step-minutes", type=float, help="Time between the points used. Default: the least that suits all.")
-@click.option("--remove-drift", is_flag=True, help="Take out the step that all cells share, chemotaxis included.")
+@click.option(
+    "--drift",
+    type=click.Choice(["auto", "none", "all"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="Shared movement to take out: what is shown to be the stage's; none; or all, chemotaxis included.",
+)
 @click.option("--shape-classes", default=4, show_default=True, help="Number of k-means classes of shape.")
 @click.option(
     "--classifier",

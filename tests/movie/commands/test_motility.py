@@ -81,13 +81,25 @@ def test_the_order_of_rows_changes_nothing(plate):
     assert one.headline == pytest.approx(other.headline)
 
 
-def test_drift_is_noticed_and_can_be_removed():
+def test_migration_is_kept_and_pointed_out_and_can_be_removed():
     still = walks.table(walks.walk(np.random.default_rng(0), 60, 25))
-    drifting = still.assign(x_um=still["x_um"] + 6 * still["frame"])
-    assert "Drift" in [check.name for check in motility(drifting).checks]
-    speeds = [motility(table, remove_drift=True)["cells"]["speed"] for table in (still, drifting)]
+    migrating = still.assign(x_um=still["x_um"] + 2 * still["frame"])
+    kept = motility(migrating)
+    assert not kept["movies"]["drift_um"].any() and "--drift all" in kept.checks[-1].message
+    speeds = [motility(table, drift="all")["cells"]["speed"] for table in (still, migrating)]
     np.testing.assert_allclose(*speeds)
     assert speeds[0].mean() == pytest.approx(motility(still)["cells"]["speed"].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize(("diffusion", "stage"), [(1, 40 * (np.arange(25) > 9)), (1e-4, 3 * np.arange(25))])
+def test_a_jolt_and_a_creep_under_resting_cells_are_not_motility(diffusion, stage):
+    still = walks.table(walks.walk(np.random.default_rng(0), 60, 25, diffusion=diffusion))
+    shifted = still.assign(x_um=still["x_um"] + stage[still["frame"]], half=still["cell"] > 3)
+    truth, found, left = motility(still), motility(shifted), motility(shifted, drift="none")
+    assert found["cells"]["speed"].mean() == pytest.approx(truth["cells"]["speed"].mean(), rel=0.03)
+    assert left["cells"]["speed"].mean() > 1.5 * truth["cells"]["speed"].mean()
+    np.testing.assert_allclose(found["cells"]["published_speed"], left["cells"]["published_speed"])
+    np.testing.assert_allclose(motility(shifted, subset="half=False")["cells"]["speed"], found["cells"]["speed"][:3])
 
 
 def test_cells_that_never_move_have_no_direction():

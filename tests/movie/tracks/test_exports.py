@@ -37,7 +37,7 @@ def test_trackmate_s_own_speeds_on_every_edge_without_a_branch(exports, name, op
     shown = {track.get("TRACK_ID") for track in root.iter("TrackID")}
     edges = pd.DataFrame(e.attrib for t in root.iter("Track") if t.get("TRACK_ID") in shown for e in t).astype(float)
     plain = ~edges.duplicated("SPOT_SOURCE_ID", keep=False) & ~edges.duplicated("SPOT_TARGET_ID", keep=False)
-    tracks = read_tracks(exports / f"{name}.xml", **options)
+    tracks = read_tracks(exports / f"{name}.xml", drift="none", **options)
     np.testing.assert_allclose(np.sort(speeds(tracks)), np.sort(edges.loc[plain, feature]) * per_minute, atol=1e-9)
     assert set(tracks.cells["parent"]) - {""} <= set(tracks.cells["cell"])
 

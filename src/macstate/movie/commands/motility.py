@@ -1,7 +1,6 @@
 """`movie motility`: shape, motility and their link to state."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import pandas as pd
 from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet, names_in
 from macstate.core.errors import InputError, choose, listing
-from macstate.core.result import TEMPLATE, Check, Result
+from macstate.core.result import TEMPLATE, Result
 from macstate.core.running import command
-from macstate.movie.motion import measure, verdict
-from macstate.movie.motion.features import without_drift
+from macstate.movie.motion import checks, measure, verdict
 from macstate.movie.motion.findings import Findings
+from macstate.movie.tracks.drift import MODES
 from macstate.movie.tracks.headings import CHOOSABLE
 from macstate.movie.tracks.load import read_shapes, read_tracks
 from macstate.stats.groups import Comparison
@@ -38,7 +37,7 @@ def motility(
     shapes: Sheet | None = None,
     min_frames: int = 11,
     step_minutes: float | None = None,
-    remove_drift: bool = False,
+    drift: str = "auto",
     shape_classes: int = 4,
     classifier: str = "lda",
     features: str | Sequence[str] | None = None,
@@ -67,8 +66,9 @@ def motility(
         The fewest points that a track needs, and the length of the windows for persistence and spread.
     step_minutes
         The time between the points that are used. By default, the shortest that suits every movie.
-    remove_drift
-        Take out the step that a movie's cells share: the stage's drift, but also chemotaxis.
+    drift
+        How much of the movement that a movie's cells share to take out: ``"auto"`` for what is shown to be the
+        stage's, ``"none"``, or ``"all"``, chemotaxis included.
     classifier, features, permutations
         ``"lda"``, ``"qda"`` or the paper's SMOTE and ``"svm"``; its columns of `cells.csv`; the shuffles of its null.
 
@@ -77,7 +77,7 @@ def motility(
     `result["cells"]` has a row for each track, in µm and minutes. With a group, `result["groups"]` has the tests, and
     `result["classifier"]` says whether cells of unseen movies tell their group.
     """
-    classifier = choose(classifier, verdict.MOST_CELLS, "classifier")
+    classifier, drift = choose(classifier, verdict.MOST_CELLS, "classifier"), choose(drift, MODES, "--drift")
     bad_step = step_minutes is not None and not 0 < step_minutes < np.inf
     if min_frames < 3 or shape_classes < 2 or permutations < 1 or bad_step:
         raise InputError("--min-frames must be 3 or more, --shape-classes 2 or more, and the others above 0.")
@@ -89,18 +89,17 @@ def motility(
         columns=_headings(columns),
         pixel_um=pixel_um,
         frame_minutes=frame_minutes,
+        drift=drift,
         replicate=replicate or (None if pair else "movie"),
         **roles,
     )
-    if remove_drift:
-        read = replace(read, paths=without_drift(read.paths, read.movie))
     clock = measure.Clock.of(read, step_minutes, min_frames)
     given = None if shapes is None else read_shapes(shapes, read.cells)
     found = Findings.of(read, clock, min_frames, given, shape_classes, seed)
     tables = found.tables(given, permutations, seed)
     cells, movies, design = tables["cells"], tables["movies"], read.design
-    checks = [_understood(movies, clock.step), *read.checks, *measure.movie_checks(movies, clock, min_frames)]
-    decisions: dict[str, Any] = {"step_minutes": clock.step, "min_frames": min_frames, "remove_drift": remove_drift}
+    said = [*checks.of_input(movies, clock, min_frames), *read.checks, *checks.of_drift(movies, cells, drift)]
+    decisions: dict[str, Any] = {"step_minutes": clock.step, "min_frames": min_frames, "drift": drift}
 
     if design.group:
         used = [choose(name, found.values, "feature") for name in names_in(features or found.values.columns)]
@@ -116,7 +115,7 @@ def motility(
             seed=seed,
             progress=progress,
         )
-        checks += [*found.comparison.checks, *_recorded_alike(labels, movies.iloc[read.movie]), *found.verdict.checks]
+        said += [*found.comparison.checks, *checks.of_recording(labels, movies.iloc[read.movie]), *found.verdict.checks]
         tables |= {"groups": found.comparison.table, **found.verdict.tables()}
         decisions |= {"classifier": classifier, "features": found.verdict.features, "permutations": permutations}
     elif samples is None and len(movies) > 1:
@@ -129,7 +128,7 @@ def motility(
         tables=tables,
         inputs=list(movies["source"].unique()),
         decisions=decisions | design.roles() | {"seed": seed},
-        checks=checks,
+        checks=said,
         headline=counts | found.verdict.headline(),
         page=lambda result: _page(result, found),
     )
@@ -151,30 +150,6 @@ def _headings(columns: str | Mapping[str, str] | None) -> dict[str, str]:
     if not all(name.strip() for _, name in pairs):
         raise InputError(f"--columns takes ROLE=HEADING, such as cell=spot,frame=T; not {columns!r}.")
     return {choose(role, CHOOSABLE, "role for a column"): name.strip() for role, name in pairs}
-
-
-def _understood(movies: pd.DataFrame, step: float) -> Check:
-    def told(name: str, unit: str) -> str:
-        own = movies.dropna(subset=name)
-        if own.empty:
-            return "positions in µm"
-        ends = dict.fromkeys(f"{value:.4g}" for value in (own[name].min(), own[name].max()))
-        return f"{' to '.join(ends)} {unit} (from {' and '.join(own[f'{name}_from'].unique())})"
-
-    message = (
-        f"Read as {', '.join(movies['format'].unique())}{' in 3-D' * int(movies['dimensions'].max() > 2)}: "
-        f"{told('pixel_um', 'µm a pixel')}, {told('frame_minutes', 'min a frame')}. Steps are {step:.4g} min long."
-    )
-    return Check("Input", "pass", message)
-
-
-def _recorded_alike(labels: pd.Categorical, movies: pd.DataFrame) -> list[Check]:
-    """A setting that two groups do not share cannot be told from the treatment. `movies` has a row for each track."""
-    names = {"pixel_um": "pixel size", "frame_minutes": "frame interval", "minutes": "length"}
-    logs = np.log(movies[list(names)].where(lambda own: own > 0)).groupby(labels, observed=True)
-    apart = [words for name, words in names.items() if logs[name].min().max() - logs[name].max().min() > 0.1]
-    message = f"Some groups were recorded with another {' and '.join(apart)}, which may explain their differences."
-    return [Check("Recording", "warn", message)] if apart else []
 
 
 def _speed(cells: pd.DataFrame) -> str:

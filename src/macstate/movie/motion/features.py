@@ -1,6 +1,6 @@
 """Motility from positions. Every kernel takes all tracks at once, sorted by track and then by time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from macstate.core.chunks import map_chunks
 
-LEAST_FOR_DRIFT = 5
 _POINTS_AT_ONCE = 50_000
 _SLACK = 0.25
 
@@ -66,17 +65,6 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 def norm(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-
-def without_drift(paths: Paths, movie: np.ndarray) -> Paths:
-    """Less the median step of each movie's cells between each two frames, where enough cells make one."""
-    instants = pd.DataFrame({"movie": movie[paths.track], "minutes": paths.minutes}).groupby(["movie", "minutes"])
-    instant, rows = instants.ngroup().to_numpy(), paths.pairs(1)
-    rows = rows[instant[rows + 1] - instant[rows] == 1]
-    steps = pd.DataFrame(paths.position[rows + 1] - paths.position[rows]).groupby(instant[rows + 1])
-    shared = steps.median()[steps.size() >= LEAST_FOR_DRIFT].reindex(range(instants.ngroups), fill_value=0)
-    drift = shared.groupby(instants.size().index.get_level_values("movie")).cumsum().to_numpy()
-    return replace(paths, position=paths.position - drift[instant])
 
 
 def running(paths: Paths) -> tuple[np.ndarray, np.ndarray]:

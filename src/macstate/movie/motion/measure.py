@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.errors import InputError, listing
-from macstate.core.result import Check
 from macstate.movie.motion import classes, features, msd, outlines
 from macstate.movie.motion.curves import mean_curve
 from macstate.movie.motion.features import Paths, ratio
@@ -100,7 +99,7 @@ def cell_facts(tracks: Tracks, clock: Clock, given: pd.DataFrame | None) -> pd.D
     initial = shapes.assign(area=tracks.measures["area"]).iloc[first].reset_index(drop=True)
     if given is not None:
         initial[SHAPES], absurd = sound_shapes(given)
-    published = pd.DataFrame(features.published(paths)).join(initial.dropna(axis=1, how="all"))
+    published = pd.DataFrame(features.published(tracks.as_tracked)).join(initial.dropna(axis=1, how="all"))
     table = {
         "points": paths.lengths,
         "minutes": paths.elapsed[paths.lengths.cumsum() - 1],
@@ -151,24 +150,6 @@ def movie_tables(tracks: Tracks, clock: Clock, cells: pd.DataFrame) -> tuple[pd.
     long = {"minutes": minutes, "msd": curve, "fitted": fitted, "moves": pooled[0].astype(int)}
     names = table.index.repeat(msd.MOVIE_LAGS)
     return table, pd.DataFrame({name: np.ravel(own) for name, own in long.items()}, names).dropna(subset="msd")
-
-
-def movie_checks(movies: pd.DataFrame, clock: Clock, min_frames: int) -> list[Check]:
-    short = int((~clock.usable).sum())
-    aligned = (movies["common_direction"] > 0.5) & (movies["cells"] * movies["common_direction"] ** 2 > 7)
-    doubts = {
-        "Short tracks": short
-        and f"{short:,} of {len(clock.usable):,} tracks have under {min_frames} points {clock.step:g} min apart. They "
-        "are flagged in cells.csv, and take no further part.",
-        "Movies": (movies["cells"] == 0).any()
-        and f"No track is long enough in {listing(movies.index[movies['cells'] == 0])}.",
-        "Drift": aligned.any()
-        and f"Most cells of {listing(movies.index[aligned])} move the same way. Unless that is chemotaxis, the stage "
-        "drifted, and speed and persistence are too high: give --remove-drift.",
-        "Depth": movies["dimensions"].nunique() > 1
-        and "Some movies have depth and others have none, which makes the cells of the first seem faster.",
-    }
-    return [Check(name, "warn", message) for name, message in doubts.items() if message]
 
 
 class ShapeClasses(NamedTuple):

@@ -19,6 +19,10 @@ _CLASSIFIERS = {
     "qda": "quadratic discriminant analysis with equal weight for each movie",
     "svm": "SMOTE and a support vector machine with an RBF kernel",
 }
+_DRIFT = {
+    "auto": " Jolts of the stage, and creep that unmoving cells or marks shared, were taken out.",
+    "all": " The median step of each movie's cells was taken out as drift.",
+}
 _CITATION = (
     "Kesapragada M et al. A data-driven approach to establishing cell motility patterns as predictors of macrophage "
     "subtypes and their relation to cell morphology."
@@ -141,7 +145,16 @@ def _msd(result: Result) -> Section:
         "Each movie's mean squared displacement, and its fit by a persistent random walk (diffusion, in µm²/min) that "
         "is seen with noise. Steps as short as the noise are mostly the outline's jitter, and not migration."
     )
-    shown = ["cells", "minutes", "pixel_um", "frame_minutes", "diffusion", "persistence_minutes", "noise_um"]
+    shown = [
+        "cells",
+        "minutes",
+        "pixel_um",
+        "frame_minutes",
+        "drift_um",
+        "diffusion",
+        "persistence_minutes",
+        "noise_um",
+    ]
     return Section(
         "Movies", text, [*([paths.intervals("msd", views, "Lag (min)")] if views else []), result["movies"][shown]]
     )
@@ -192,7 +205,8 @@ def _methods(result: Result, found: Findings) -> str:
         f"over windows of {decisions['min_frames']} points. Mean squared displacements were fitted with a term for "
         "position noise."
     )
-    text += " The median step of each movie's cells was taken out as drift." * decisions["remove_drift"]
+    if result["movies"]["drift_um"].any():
+        text += _DRIFT[decisions["drift"]]
     if found.comparison:
         unit = decisions.get("pair") or decisions["replicate"]
         text += (

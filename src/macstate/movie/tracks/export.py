@@ -34,8 +34,8 @@ class Export:
 
     kind: str
     points: pd.DataFrame
-    """`cell, frame, x, y`, and where known `movie, z, minutes, area, area_um2, parent`, the SHAPES, and `um`: the
-    length of one unit of x."""
+    """`cell, frame, x, y`, and where known `movie, z, minutes, area, area_um2, parent, drift_x, drift_y`, the
+    SHAPES, and `um`: the length of one unit of x."""
     in_pixels: bool = True
     """False when x is a physical length, to which no pixel size applies."""
     columns: pd.DataFrame | None = None
@@ -44,8 +44,6 @@ class Export:
     """Outlines x points x 2, in the units of x."""
     outlined: pd.DataFrame | None = None
     """The `cell` of each outline, and its `movie` if `points` has one."""
-    drift_known: bool = False
-    """Whether the tracker has already looked for the stage's drift."""
     checks: list[Check] = field(default_factory=list)
 
     def keep(self, rows: np.ndarray, source: object, reason: str, *, usual: bool = False) -> None:

@@ -13,7 +13,7 @@ from macstate.movie.images.folder import natural
 from macstate.movie.motion.outlines import POINTS, resample
 from macstate.movie.tracks.export import SHAPES, Export, refuse_past_limit
 
-_POINT_COLUMNS = ["frame", "x", "y", "z", "minutes", "um", "area", "area_um2", *SHAPES]
+_POINT_COLUMNS = ["frame", "x", "y", "z", "minutes", "um", "area", "area_um2", *SHAPES, "drift_x", "drift_y"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Sorted:
     @property
     def movie(self) -> np.ndarray:
         return self.movies.index.get_indexer(self.cells["movie"])
+
+    @property
+    def position(self) -> np.ndarray:
+        """Points x 3."""
+        return np.nan_to_num(self.points[["x", "y", "z"]].to_numpy(float))
 
     def take(self, keep: np.ndarray) -> "Sorted":
         if keep.all():

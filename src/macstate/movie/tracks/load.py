@@ -12,8 +12,9 @@ import pandas as pd
 from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
-from macstate.movie.motion.features import Paths
+from macstate.movie.motion.features import Paths, norm
 from macstate.movie.tracks.columns import open_columns
+from macstate.movie.tracks.drift import drift_of
 from macstate.movie.tracks.export import SHAPES, plain
 from macstate.movie.tracks.join import join
 from macstate.movie.tracks.sources import read_exports
@@ -27,12 +28,14 @@ _SHEET = {
 @dataclass(frozen=True)
 class Tracks:
     paths: Paths
+    """Without the stage's drift."""
+    as_tracked: Paths
     measures: pd.DataFrame
     """For each point, its `area` in µm² and its shape, or NaN."""
     cells: pd.DataFrame
     """For each track: `movie`, `cell`, `parent` and `first_frame`."""
     movies: pd.DataFrame
-    """By name: `source`, `format`, `pixel_um`, `frame_minutes`, and where the last two come from."""
+    """By name: `source`, `format`, `pixel_um`, `frame_minutes`, where the last two come from, and `drift_um`."""
     design: Design
     """A row for each track."""
     outlines: np.ndarray
@@ -55,6 +58,7 @@ def read_tracks(
     columns: Mapping[str, str] | None = None,
     pixel_um: float | None = None,
     frame_minutes: float | None = None,
+    drift: str = "auto",
     **roles: str | None,
 ) -> Tracks:
     """The options are those of `movie.motility`, and `roles` those of the design."""
@@ -66,17 +70,19 @@ def read_tracks(
     design = Design.build(whole.columns, samples, **roles)
     checks += [*(check for export in found.values() for check in export.checks), *design.checks]
     keep = design.select(subset)
+    stage = drift_of(whole, drift)[keep[whole.track]]  # All of a movie's cells show it, whichever are wanted.
     whole, design = whole.take(keep), design.take(keep)
 
     points, movies, movie = whole.points, whole.movies, whole.movie
     given = {name: _given(name, value, design, movie) for name, value in options.items()}
     um, minutes = _calibrate(points, whole.track, movie, movies, given, checks)
     scale = um[movie[whole.track]]
-    position = np.nan_to_num(points[["x", "y", "z"]].to_numpy(float)) * scale[:, None]
+    position, stage = whole.position * scale[:, None], stage * scale[:, None]
+    movies["drift_um"] = pd.Series(norm(stage)).groupby(movie[whole.track]).max().to_numpy()
     measures = points[SHAPES].assign(area=(points["area"] * scale**2).fillna(points["area_um2"]))
     outlines = whole.outlines * um[movie[whole.outlined], None, None]
-    paths = Paths(whole.track, minutes, position, len(movie))
-    return Tracks(paths, measures, whole.cells, movies, design, outlines, whole.outlined, checks)
+    paths, as_tracked = (Paths(whole.track, minutes, own, len(movie)) for own in (position - stage, position))
+    return Tracks(paths, as_tracked, measures, whole.cells, movies, design, outlines, whole.outlined, checks)
 
 
 def read_shapes(table: Sheet, cells: pd.DataFrame) -> pd.DataFrame:

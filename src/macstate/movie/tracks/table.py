@@ -147,12 +147,7 @@ def _corrections(columns: Columns, result: Export) -> None:
     """What `movie track` found out and left beside its measurements."""
     points = result.points
     if result.in_pixels and {"drift_x", "drift_y"} <= columns.roles.keys():
-        drift = np.nan_to_num(np.column_stack([columns.role("drift_x"), columns.role("drift_y")]))
-        result.drift_known = True
-        if drift.any():
-            points[["x", "y"]] -= drift
-            message = f"{columns.source}: the stage's drift, up to {np.abs(drift).max():.1f} px, is taken out."
-            result.checks.append(Check("Drift", "pass", message))
+        points["drift_x"], points["drift_y"] = columns.role("drift_x"), columns.role("drift_y")
     points.loc[columns.flag("border"), points.columns.intersection(["area", "area_um2", *SHAPES])] = np.nan
 
 

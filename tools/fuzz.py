@@ -188,11 +188,19 @@ def expression_samples(scratch: Path) -> Iterator[Sample]:
     tables = {
         "plain.csv": _csv(counts),
         "turned.csv": _csv(counts.T / 4, "A title\n", sep=";", decimal=","),
+        "units.csv": _csv(counts.add_suffix("_count").join(counts.add_suffix("_tpm") / 3).assign(Total=1, padj=0.5)),
+        "long.csv": _csv(counts.stack().to_frame("count")),
+        "stacked.csv": _csv(counts, "A\n") + _csv(counts.add_prefix("b"), "\nB\n"),
+        "beside.csv": _csv(pd.concat([counts.reset_index(), counts[::-1].reset_index()], axis=1), index=False),
         "table.gct": _csv(described, f"#1.2\n{len(counts)}\t3\n", sep="\t"),
         "series_matrix.txt": b"!Sample_title\ta\tb\tc\n!Sample_data_row_count\t9\t9\t9\n" + tsv,
     }
     yield from (Sample(f"expression {name}", _expression, {name: data}) for name, data in tables.items())
     yield Sample("expression gzip", _expression, {"a.tsv.gz": gzip.compress(tsv, mtime=0)}, damage_bytes)
+
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr(zipfile.ZipInfo("a.tsv"), tsv)
+    yield Sample("expression zip", _expression, {"a.zip": archive.getvalue()}, damage_bytes)
 
     matrix, genes, names = sparse.csc_matrix(counts), counts.index.to_numpy("S20"), counts.columns.to_numpy("S9")
     scipy.io.mmwrite(market := io.BytesIO(), matrix)

@@ -10,6 +10,7 @@ import pandas as pd
 from macstate.core.design import Design, Sheet
 from macstate.core.errors import InputError, WrongKind, choose
 from macstate.core.result import Check
+from macstate.expression.refusals import BadExpression
 
 _MOST_LEVELS = 200
 _Reading = tuple[list[Check], Design]
@@ -50,7 +51,7 @@ def detect(data: Any, *, kind: str | None = None, samples: Sheet | None = None, 
             checks, design = read(paths, samples, **{key: corrections[key] for key in options if key in corrections})
         except InputError as refusal:
             is_image = name == "movie" and not isinstance(refusal, WrongKind)
-            if kind or is_image or (name == "tracks" and _holds_tracks(paths)):
+            if kind or is_image or isinstance(refusal, BadExpression) or (name == "tracks" and _holds_tracks(paths)):
                 return Detection(name, corrections=options, problem=str(refusal))
             refusals[name] = refusal
             continue
@@ -70,7 +71,10 @@ def _expression(paths: Sequence[Path], samples: Sheet | None, **options: Any) ->
     from macstate.expression.dataset import open_dataset
 
     dataset = open_dataset(paths, **options)
-    design = Design.build(dataset.columns(), samples)
+    try:
+        design = Design.build(dataset.columns(), samples)
+    except InputError as refusal:  # The sheet's fault, which makes the data no other kind.
+        raise BadExpression(str(refusal)) from refusal
     return [*(check for part in dataset.parts for check in part.checks()), *design.checks], design
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from macstate import InputError
 from macstate.core.design import Design
+from macstate.expression.dataset import open_dataset
 
 OWN = pd.DataFrame({"file": ["x", "x", "y", "y"]}, ["WT-1", "WT-2", "X3h_KO", "KO 2"])
 
@@ -106,6 +107,16 @@ def test_a_part_that_fits_several_names_or_only_some_is_no_match(keys):
 def test_other_kinds_of_sheet(tmp_path, text):
     (path := tmp_path / "sheet.txt").write_text(text)
     assert Design.build(pd.DataFrame(index=["#1", "#2", "#3"]), path).labels("group").tolist() == GROUPS
+
+
+def test_studies_with_the_same_sample_names(tmp_path, counts):
+    for study in "GSE1", "GSE2":
+        counts.iloc[::20, :2].to_csv(tmp_path / f"{study}_counts.csv")
+    own = open_dataset(tmp_path).columns()
+    once = pd.DataFrame({"id": ["M0_2", "M0_1"], "group": list("ba")})
+    assert Design.build(own, once).labels("group").tolist() == list("abab")
+    twice = pd.concat([once.assign(group=list("dc"), study="GSE2"), once.assign(study="GSE1")], ignore_index=True)
+    assert Design.build(own, twice).labels("group").tolist() == list("abcd")
 
 
 def test_the_workbook_s_sheet_that_names_the_samples_is_used(tmp_path):

@@ -26,6 +26,23 @@ def test_spellings(name, symbol):
     assert resolve([name, "IL6", "CD14"], "human")[0] == symbol
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["{entrez}_{symbol}", "{entrez}|{symbol}", "MSTRG.{entrez}|{symbol}", "{symbol}_chr6", '="{symbol}"',
+     "{symbol}-201", "AK0{entrez} // {symbol} // a protein", "GeneID:{entrez}", "hg38_{symbol}"],
+)  # fmt: skip
+def test_ids_of_several_parts(counts, form):
+    symbols = counts.index[::50]
+    names = [
+        form.format(symbol=own, entrez=entrez) for own, entrez in zip(symbols, ids(symbols, "entrez"), strict=True)
+    ]
+    assert resolve(names) == list(symbols)
+
+
+def test_r_s_numbered_repeats_are_rows_of_their_gene():
+    assert resolve(["TNF", "TNF.1", "IL6.1", "CD14"], "human") == ["TNF", "TNF", None, "CD14"]
+
+
 def test_a_current_symbol_beats_an_alias():
     assert resolve(["Zbp1", "Igf2bp1"], "mouse") == ["Zbp1", "Igf2bp1"]
     assert resolve(["IL8", "CXCL8"], "human") == [None, "CXCL8"]

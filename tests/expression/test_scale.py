@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_same_scores, dense, state
 
@@ -21,6 +22,19 @@ def test_each_scale_is_named_and_gives_the_same_state(counts, cells, name):
         changed = TRANSFORMS[name](table)
         assert str(open_dataset(changed).parts[0].scale) == name
         assert_same_scores(state(changed), state(table))
+
+
+def test_natural_logs_of_fpkm(counts):
+    assert open_dataset(np.log1p((counts // 30) / np.linspace(1, 3, len(counts))[:, None])).parts[0].scale.name == "ln"
+
+
+def test_samples_on_two_scales_are_pointed_out(counts):
+    mixed = counts.assign(IL4_2=np.log2(1 + counts["IL4_2"]))
+    assert [check.name for check in open_dataset(mixed).parts[0].checks() if check.status == "warn"] == ["Scale"]
+
+
+def test_silent_transcripts_do_not_make_bulk_look_like_cells(counts):
+    assert open_dataset(pd.concat([counts, 0 * counts, 0 * counts])).unit == "sample"
 
 
 def test_minus_infinity_is_zero(counts):

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import TypeAlias
 
@@ -86,6 +86,8 @@ def joined(own: pd.DataFrame, samples: Sheet) -> tuple[pd.DataFrame, list[Check]
             f"{source}: no column names the samples. The data has {listing(own.index, 3)}; "
             f"the sheet's first column has {listing(sheets[0].iloc[:, 0], 3)}."
         )
+    if key.repeated and "file" in own:
+        key = _within_files(key, own["file"])
     if key.repeated:
         raise InputError(
             f"{source}: column {key.column!r} names {listing(key.repeated)} more than once, with different "
@@ -134,6 +136,20 @@ def _best_key(own: pd.DataFrame, sheets: list[pd.DataFrame], match: _Match, best
     return best
 
 
+def _within_files(key: _Key, files: pd.Series) -> _Key:
+    """Studies may use the same names for their samples. Then a column that spells each one's file decides."""
+    codes, found = pd.factorize(files, use_na_sentinel=False)
+    for column, match in product(key.sheet, (_spelled, _contained)):
+        studies = list(map(as_text, key.sheet[column]))
+        levels = list(dict.fromkeys(studies))
+        if len(found) > 1 and ((rows := match(list(map(as_text, found)), levels)) >= 0).all():
+            pairs = [f"{levels[row]}: {key.names[code]}" for row, code in zip(rows[codes], key.codes, strict=True)]
+            codes, names = pd.factorize(np.array(pairs, object))
+            keys = [f"{study}: {name}" for study, name in zip(studies, key.keys, strict=True)]
+            return _Key(key.sheet, key.column, keys, list(names), codes, _spelled(list(names), keys))
+    return key
+
+
 def _loose(name: str) -> str:
     """A name without what typing and R change: case, punctuation, and an X before a digit."""
     name = unicodedata.normalize("NFKC", name).casefold()
@@ -146,7 +162,7 @@ def _spelled(names: list[str], keys: list[str]) -> np.ndarray:
     rows = np.array([exact.get(name, -1) for name in names])
     if unused := set(exact.values()).difference(rows.tolist()):
         spare = _once({row: _loose(keys[row]) for row in unused})
-        for spelling, at in _once({at: _loose(names[at]) for at in np.flatnonzero(rows < 0)}).items():
+        for spelling, at in _once({at: _loose(names[at]) for at in np.flatnonzero(rows < 0).tolist()}).items():
             rows[at] = spare.get(spelling, -1)
     return rows
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress
 from pathlib import Path
@@ -35,12 +35,15 @@ class Block:
 
     columns: Columns
     notation: Notation
+    _texts: dict[int, list[str]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     def text(self, column: int) -> list[str]:
-        return clean(self.columns[column])
+        if column not in self._texts:
+            self._texts[column] = clean(self.columns[column])
+        return self._texts[column]
 
     def numbers(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Rows x columns: the values, and where a cell held text instead."""
@@ -97,7 +100,7 @@ class Table:
         """Which columns hold mostly numbers."""
         return self._sample[0]
 
-    @property
+    @cached_property
     def first(self) -> Block:
         return Block(self._first[0], self._sample[1])
 
@@ -244,7 +247,7 @@ class _Body:
         if len(header) > end:
             short = end == usual - 1 and not (_ID_HEADING.fullmatch(header[0]) and self._has_one_id())
         else:  # The last column may be mostly blank.
-            short = end == usual - 1 or (end == self.width - 1 and self._ends[self.width] and self._is_even())
+            short = end == usual - 1 or (end == self.width - 1 and self.width in self._ends and self._is_even())
         return ["", *header[:end]] if short and header[0].strip() and header not in self.rows else header
 
     def _has_one_id(self) -> bool:

@@ -42,10 +42,12 @@ class Conversion:
         """`places` gives each of the samples its row in the results, or -1 to leave it out."""
         if (places < 0).any():
             values, places = values[places >= 0], places[places >= 0]
+        if self.scale.blank_is_zero:
+            values.data[np.isnan(values.data)] = 0
         # As bits, negative numbers, infinity and NaN all lie above the finite positive numbers.
         plain = values.data.view(np.uint32).max(initial=0) < _INFINITY_BITS
-        lowest = 0 if plain else values.data.min()
-        if lowest < 0 and self.scale.name == "counts":
+        has_gaps = not plain and np.isnan(values.data).any()
+        if not plain and self.scale.name == "counts" and (lowest := np.fmin.reduce(values.data)) < 0:
             raise InputError(f"{self.path}: the counts include {lowest:g}. Give raw counts, or set --scale.")
         if self.scale.is_log or not plain:
             values = self.scale.to_linear(values)
@@ -54,7 +56,7 @@ class Conversion:
                     f"{self.path}: some values are infinite, or too large for a {self.scale} scale. "
                     "Check them, and --scale."
                 )
-        if not np.isnan(lowest):
+        if not has_gaps:
             yield Block(places, self._merge(values), self.panel, self.scale)
             return
         # A blank is not a zero: samples are scored on the genes that they do have.

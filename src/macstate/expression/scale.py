@@ -21,7 +21,9 @@ class Scale:
     keeps_zero: bool = True
     """For logs: whether 0 stands for "not detected"."""
     shallow: bool = False
-    """For counts: whether they are those of single cells, which have no bias for long genes."""
+    """For counts: whether they are single cells' UMIs, which have no bias for long genes."""
+    blank_is_zero: bool = False
+    """Whether a blank stands for "not detected", and not for "not measured"."""
 
     @property
     def is_log(self) -> bool:
@@ -55,7 +57,7 @@ def detect_scale(sample: np.ndarray, stated: str | None = None, lowest: float = 
         elif positive.max() > 32 or positive.max() > 12 * np.quantile(positive, 0.9):
             name = "linear"
     if name in ("counts", "linear"):
-        return Scale(name, shallow=bool(np.median(np.nansum(sample, axis=1)) < 1e5))
+        return Scale(name)
     plus_one = bool(values.min(initial=lowest) >= 0)
     keeps_zero = plus_one or bool((values == 0).mean() > 0.05)
     return Scale(name if name in _BASES else _log_base(sample, plus_one), plus_one, keeps_zero)
@@ -67,8 +69,8 @@ def _counts_like(values: np.ndarray) -> bool:
 
 
 def _log_base(sample: np.ndarray, plus_one: bool) -> str:
-    sample = np.where(np.isfinite(sample), sample, 0).astype(float)
-    steps = [np.unique(row[row > 0])[:2] for row in sample]
+    sample = np.where(np.isfinite(sample), sample, 0)
+    steps = [np.unique(row[row > 0])[:2].astype(float) for row in sample]
     if plus_one and (pairs := np.array([step for step in steps if len(step) == 2])).size:
         # In normalised counts, the two smallest values of a sample stand for one count and two.
         misfit = {name: np.median(np.abs(np.divide(*(base**pairs - 1).T[::-1]) - 2)) for name, base in _BASES.items()}
@@ -76,12 +78,15 @@ def _log_base(sample: np.ndarray, plus_one: bool) -> str:
         if misfit[best] < min(0.005, misfit[second] / 5):
             return best
     for name, base in _BASES.items():
-        totals = (base**sample - plus_one).sum(axis=1)
+        with np.errstate(over="ignore"):
+            totals = (np.exp(sample * np.float32(np.log(base))) - plus_one).sum(axis=1, dtype=float)
         if any(0.8 * target < totals.min() <= totals.max() < 1.02 * target for target in (1e4, 1e6)):
             return name
     if (sample != 0).mean() < 0.25:
         return "ln"  # What scanpy and Seurat write.
-    return "log10" if sample.max() < 6.5 else "log2"
+    # Some gene of a whole transcriptome passes 1,500 in any unit.
+    natural = sample.max() < 10.5 and sample.shape[1] > 5000 and (sample == 0).mean() > 0.05
+    return "log10" if sample.max() < 6.5 else "ln" if natural else "log2"
 
 
 def resemblance(sample: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -92,11 +97,14 @@ def resemblance(sample: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """
     known = np.isfinite(usual)
     scores = np.full(len(sample), np.nan)
-    for at, row in enumerate(sample[:, known]):
+    usual = usual[known]
+    whole = _centred_ranks(usual)
+    for at, row in enumerate(np.ascontiguousarray(sample[:, known])):
         seen = ~np.isnan(row)
-        if np.count_nonzero(row[seen]) >= _LEAST_GENES and row[seen].min() < row[seen].max():
-            ours, theirs = _centred_ranks(row[seen]), _centred_ranks(usual[known][seen])
-            scores[at] = ours @ theirs / (np.sort(ours) @ np.sort(theirs))
+        row = row[seen]
+        if np.count_nonzero(row) >= _LEAST_GENES and row.min() < row.max():
+            (ours, rising), (theirs, best) = _centred_ranks(row), whole if seen.all() else _centred_ranks(usual[seen])
+            scores[at] = ours @ theirs / (rising @ best)
     return scores
 
 
@@ -106,6 +114,11 @@ def is_scaled_by_gene(sample: np.ndarray, usual: np.ndarray) -> bool:
     return bool(np.isfinite(detected).any() and np.nanmedian(detected) < -0.1)
 
 
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2 - len(values) / 2)[which]
+def _centred_ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the values' order, and rising."""
+    order = values.argsort()
+    ordered = values[order]
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    ranks = np.empty(len(values))
+    ranks[order] = rising = ((edges[:-1] + edges[1:] - len(values)) / 2).repeat(np.diff(edges))[: len(values)]
+    return ranks, rising

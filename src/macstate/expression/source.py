@@ -1,13 +1,8 @@
 """What every format is read into: samples, and matrices whose rows come a bounded chunk at a time."""
 
-import os
 import sys
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,16 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from macstate.core.chunks import map_chunks
-from macstate.core.errors import InputError
 from macstate.core.result import Check
 from macstate.expression.identifiers import Names
-from macstate.expression.kernels import append_rows
 
 CHUNK_BYTES = 20 << 20
 _ENTRY_BYTES = 8  # A float32 value and an int32 column.
 _ROW_BYTES = 4096  # What the methods hold for a row, however empty it is.
-_SPOOL_BYTES = 8 << 20
 Span = tuple[int, int]
 
 
@@ -48,6 +39,10 @@ class Matrix:
     """Every column that may name the genes."""
     rows: Rows
 
+    def itself(self) -> "Matrix":
+        """The loader of a matrix that is already loaded."""
+        return self
+
 
 @dataclass
 class Source:
@@ -62,12 +57,22 @@ class Source:
     embeddings: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)
     label: str = ""
     checks: list[Check] = field(default_factory=list)
+    scratch: tuple[Any, ...] = ()
+    """The temporary folders that it was unpacked into, which last as long as it does."""
+
+    @property
+    def listed_genes(self) -> int:
+        return len(next(iter(next(iter(self.matrices.values()))().ids.values())))
 
 
-def spans_by_bytes(entries_before: np.ndarray) -> list[Span]:
-    """Cut rows into chunks of about CHUNK_BYTES, given the running count of their entries."""
+def rows_per_chunk(entries_per_row: float) -> int:
+    return max(1, int(CHUNK_BYTES / (entries_per_row * _ENTRY_BYTES + _ROW_BYTES)))
+
+
+def spans_by_bytes(entries_before: np.ndarray, chunks: float = 1) -> list[Span]:
+    """Cut rows into spans of about `chunks` times CHUNK_BYTES, given the running count of their entries."""
     size = entries_before.astype(np.int64) * _ENTRY_BYTES + np.arange(len(entries_before)) * _ROW_BYTES
-    cuts = np.searchsorted(size, np.arange(size[0], size[-1], CHUNK_BYTES))
+    cuts = np.searchsorted(size, np.arange(size[0], size[-1], int(chunks * CHUNK_BYTES)))
     return list(pairwise(np.unique([*cuts, len(size) - 1]).tolist()))
 
 
@@ -78,8 +83,10 @@ def to_sparse(dense: np.ndarray) -> sparse.csr_array:
     with np.errstate(over="ignore"):  # Programs write the largest float where they mean infinity.
         dense = np.ascontiguousarray(dense, np.float32)
     at = np.flatnonzero(dense != 0)
-    indptr = np.searchsorted(at, np.arange(len(dense) + 1) * dense.shape[1]).astype(np.int32)
-    return sparse.csr_array((dense.ravel()[at], (at % dense.shape[1]).astype(np.int32), indptr), dense.shape)
+    starts = np.arange(len(dense) + 1) * dense.shape[1]
+    indptr, data = np.searchsorted(at, starts), dense.ravel().take(at)
+    at -= starts[:-1].repeat(np.diff(indptr))
+    return sparse.csr_array((data, at.astype(np.int32), indptr.astype(np.int32)), dense.shape)
 
 
 class CompressedRows(Rows):
@@ -143,76 +150,6 @@ class DaskRows(Rows):
     def read(self, span: Span) -> sparse.csr_array:
         values = self.array[slice(*span)].compute(scheduler="synchronous" if self.stored else None)
         return in_memory(values).read((0, values.shape[0]))
-
-
-class Spool:
-    """Arrays put aside: in memory while they are few, then in a temporary file."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
-
-    def put(self, *arrays: np.ndarray) -> Callable[[], list[np.ndarray]]:
-        """Returns the function that gets them back."""
-        try:
-            with self._lock:
-                offset = self._file.seek(0, os.SEEK_END)
-                for array in arrays:
-                    self._file.write(np.ascontiguousarray(array).data)
-        except OSError as error:
-            raise InputError(
-                f"No room for temporary data in {tempfile.gettempdir()} ({error}). "
-                "Point the TMPDIR variable at a larger disk."
-            ) from error
-        return partial(self._get, offset, [(array.shape, array.dtype) for array in arrays])
-
-    def _get(self, offset: int, layouts: list[tuple[Any, np.dtype]]) -> list[np.ndarray]:
-        arrays = [np.empty(*layout) for layout in layouts]
-        with self._lock:
-            self._file.seek(offset)
-            for array in arrays:
-                self._file.readinto(array.data)
-        return arrays
-
-
-class SpooledRows(Rows):
-    """Rows of a matrix that is stored in some other order, regrouped through a Spool.
-
-    Each piece is samples x genes in CSR form, with the gene at which it starts, and is used up.
-    """
-
-    def __init__(self, pieces: Iterable[tuple[sparse.csr_array, int]], samples: int, entries_per_sample: float) -> None:
-        self.spans = spans_by_bytes(np.arange(samples + 1) * entries_per_sample)
-        self.width = 0
-        self._stored: dict[Span, list[Callable[[], list[np.ndarray]]]] = {span: [] for span in self.spans}
-        spool = Spool()
-        for piece, first_gene in pieces:
-            self.width = max(self.width, first_gene + piece.shape[1])
-            data, indices = piece.data.astype(np.float32, copy=False), piece.indices.astype(np.int32, copy=False)
-            indices += first_gene
-            for span in self.spans:
-                indptr = piece.indptr[span[0] : span[1] + 1].astype(np.int32)
-                if indptr[0] < indptr[-1]:
-                    entries = slice(indptr[0], indptr[-1])
-                    self._stored[span].append(spool.put(data[entries], indices[entries], indptr - indptr[0]))
-
-    def read(self, span: Span) -> sparse.csr_array:
-        shape = span[1] - span[0], self.width
-        pieces = [get() for get in self._stored[span]]
-        if len(pieces) < 2:
-            return sparse.csr_array(tuple(pieces[0]), shape) if pieces else sparse.csr_array(shape, dtype=np.float32)
-        indptr = np.array([starts for _, _, starts in pieces]).sum(axis=0).astype(np.int32)
-        data, indices, cursors = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32), indptr.copy()
-        for piece in pieces:
-            append_rows(*piece, cursors, data, indices)
-        return sparse.csr_array((data, indices, indptr), shape)
-
-
-def by_column(columns: CompressedRows) -> SpooledRows:
-    """The rows of a CSC matrix, given its columns."""
-    pieces = map_chunks(lambda span: (columns.read(span).T.tocsr(), span[0]), columns.spans)
-    return SpooledRows(pieces, columns.width, columns.indptr[-1] / max(columns.width, 1))
 
 
 def in_memory(matrix: Any) -> Rows:

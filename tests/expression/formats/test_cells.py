@@ -1,4 +1,5 @@
 import gzip
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from helpers import assert_reads_as, ids, read
 from scipy import io, sparse
 
 from macstate import InputError
-from macstate.expression import source
+from macstate.expression import source, spool
 from macstate.expression.dataset import open_dataset
 from macstate.expression.formats import robjects
 from macstate.expression.formats.hdf5 import fast
@@ -21,7 +22,7 @@ from macstate.expression.source import CompressedRows
 @pytest.fixture
 def few(cells, monkeypatch):
     monkeypatch.setattr(source, "CHUNK_BYTES", 100_000)
-    monkeypatch.setattr(source, "_SPOOL_BYTES", 1000)
+    monkeypatch.setattr(spool, "_SPOOL_BYTES", 1000)
     return cells[:30, ::3].copy()
 
 
@@ -155,9 +156,68 @@ def test_one_of_several_genomes_must_be_chosen(tmp_path, few):
     listed = "GRCh38_" + listed
     listed[~human] = ["mm10___ENSMUSG00000024401", "mm10___Tnf"]
     listed.to_csv(tmp_path / "genes.tsv", sep="\t", header=False, index=False)
-    with pytest.raises(InputError, match=r"'mm10', 'GRCh38'.*--assay"):
+    with pytest.raises(InputError, match=r"both human and mouse.*--species"):
         read(tmp_path)
-    assert_reads_as(tmp_path, few.to_df().T[human.to_numpy()], assay="grch38")
+    assert_reads_as(tmp_path, few.to_df().T[human.to_numpy()], species="human")
+
+
+@pytest.mark.parametrize(("human", "mouse"), [("GRCh38_", "mm10___"), ("hg19-", "mm10-"), ("", "")])
+def test_two_genomes_in_any_format(few, human, mouse):
+    expected = few.to_df().T
+    both = anndata.concat([few, few], axis=1, index_unique="-")
+    both.var_names = [*(human + few.var_names), *(mouse + few.var_names.str.capitalize())]
+    with pytest.raises(InputError, match="both human and mouse"):
+        read(both)
+    capitals = expected.index.str.isupper() | bool(human)
+    assert_reads_as(both, expected[capitals], species="human")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("GSM1_matrix_a.mtx.gz", "GSM1_features_a.tsv.gz", "GSM1_barcodes_a.tsv"),
+        ("GSE1_mac_raw_counts.mtx.gz", "GSE1_gene_names.txt.gz", "GSE1_mac_cell_ids.txt"),
+    ],
+)
+def test_matrix_market_s_lists_by_other_names(tmp_path, few, names):
+    write_tenx(tmp_path, few)
+    for usual, name in zip(("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv"), names, strict=True):
+        (tmp_path / usual).rename(tmp_path / name)
+    (tmp_path / "GSM2_barcodes_b.tsv").write_text("other\n" * 30)
+    few.obs_names.to_frame().reset_index(drop=True).add_prefix("cell").to_csv(tmp_path / names[2])
+    assert_reads_as(tmp_path, few.to_df().T)
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr")
+def test_packed_stores(tmp_path, few):
+    few.write_zarr(store := tmp_path / "cells.zarr")
+    few.write_h5ad(tmp_path / "cells.h5ad")
+    (tmp_path / "cells.h5ad.gz").write_bytes(gzip.compress((tmp_path / "cells.h5ad").read_bytes(), 1))
+    shutil.make_archive(tmp_path / "inside", "zip", store)
+    shutil.make_archive(tmp_path / "whole", "zip", tmp_path, store.name)
+    for name in "cells.h5ad.gz", "inside.zip", "whole.zip":
+        assert_reads_as(tmp_path / name, few.to_df().T)
+
+
+@pytest.mark.parametrize("scale", [1, 0.37, 70_000])
+def test_entries_in_any_order_are_regrouped_by_sample(few, scale):
+    values = (scale * few.X.T).tocsr()
+    values.indices, values.data = values.indices[::-1].copy(), values.data[::-1].copy()
+    values = sparse.csr_array((values.data, values.indices, values.nnz - values.indptr[::-1]), values.shape)
+    rows = spool.SpooledRows([(values[:1000], 0), (values[1000:], 1000)], few.n_obs, 2000)
+    assert len(rows.spans) > 2
+    assert (sparse.vstack(list(map(rows.read, rows.spans))) != values.T).nnz == 0
+
+
+def test_imputed_cells_are_no_replicates(counts):
+    smooth = counts.iloc[::20, np.arange(200) % 8] + 0.5
+    assert open_dataset(smooth.set_axis([f"AACCGGTTAACCGGTT-{at}" for at in range(200)], axis=1)).unit == "cell"
+
+
+def test_later_changes_to_an_object_do_not_reach_its_columns(few):
+    dataset, donors = open_dataset(few), few.obs["donor"].tolist()
+    few.obs["donor"] = "other"
+    assert dataset.columns()["donor"].tolist() == donors
 
 
 def test_half_of_a_symmetric_matrix_is_not_taken_for_the_whole(tmp_path):
@@ -211,7 +271,13 @@ def test_an_r_file_too_large_for_memory_is_refused_with_the_way_out(data, monkey
         read(data / "expression/format_r_objects/pbmc_small.rds")
 
 
-R_FILES = sorted((Path(__file__).parents[2] / "fixtures").glob("*.rd?"))
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+R_FILES = sorted(set(FIXTURES.glob("*.rd?")) - {FIXTURES / "unfinished.rds"})
+
+
+def test_a_delayed_matrix_s_seed_is_not_taken_for_its_values():
+    with pytest.raises(InputError, match="CsparseMatrix"):
+        read(FIXTURES / "unfinished.rds")
 
 
 @pytest.mark.parametrize("path", R_FILES, ids=lambda path: path.name)

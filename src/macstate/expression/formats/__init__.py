@@ -1,140 +1,191 @@
-"""One way in: a path, a folder or an object in memory becomes one or more Sources."""
+"""One way in: a path, a folder, an archive or an object in memory becomes one or more Sources."""
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
 import pandas as pd
 
 from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError, WrongKind, listing, optional, reading
-from macstate.core.grid import open_grids
+from macstate.core.grid import Grid, open_grids
 from macstate.core.result import Check
-from macstate.expression.formats import anndata, annotated, table, tenx
+from macstate.expression.formats import anndata, annotated, folders, hdf5, table, tenx
+from macstate.expression.formats.archives import Unpacked
 from macstate.expression.source import Source
 
-_PACKED = r"(\.(gz|bz2|xz|zst))?"
-_R_FILE = re.compile(rf"(?i).*\.(rds|rda|rdata|robj){_PACKED}")
-_HDF5 = (".h5ad", ".h5", ".loom", ".hdf5")
+_R_FILE = re.compile(rf"(?i).*\.(rds|rda|rdata|robj){folders.PACKED}?")
 # How a file fails that opens, and does not hold what its format prescribes.
 _MALFORMED = (LookupError, ValueError, TypeError, AttributeError)
-# A tool's own files, found at any depth. The first kind that a folder has is the one read.
-_TOOL_FILES = [
-    rf".*\.mtx{_PACKED}",
-    r".*bc_matri\w+\.h5",
-    rf"quant\.sf{_PACKED}",
-    rf"abundance\.tsv{_PACKED}",
-    rf".*ReadsPerGene\.out\.tab{_PACKED}",
-    rf".*\.genes\.results{_PACKED}",
-    rf".*-expr\.txt{_PACKED}",
-]
-_DATA_FILE = rf"(?i).*(\.(csv|tsv|txt|tab|tabular|gct|xlsx?|h5|h5ad|loom|rds|htseq|out)|counts?){_PACKED}"
+_MOST_NESTED = 3  # GEO's archive of a series may hold one for each sample.
 
 
-def open_input(data: Any, *, layer: str | None = None, assay: str | None = None, probes: bool = False) -> list[Source]:
+@dataclass(frozen=True)
+class _Wanted:
+    layer: str | None
+    assay: str | None
+    species: str | None
+    probes: bool
+
+
+def open_input(
+    data: Any, *, layer: str | None = None, assay: str | None = None, species: str | None = None, probes: bool = False
+) -> list[Source]:
     if isinstance(data, pd.DataFrame | pd.Series):
         return [table.read_frame(pd.DataFrame(data), probes=probes)]
     if hasattr(data, "obs_names") and hasattr(data, "layers"):
         return [anndata.read_object(data)]
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"Give a path, a DataFrame or an AnnData, with gene names; not a {type(data).__name__}.")
-    path = Path(data)
-    if not path.is_dir() or _is_zarr(path):
-        return [_open_file(path, layer, assay, probes)]
-
-    def attempt(file: Path) -> Source | WrongKind:
-        try:
-            return _open_file(file, layer, assay, probes)
-        except WrongKind as refusal:
-            return refusal
-
-    files = _files_in(path)
-    opened = list(map_chunks(attempt, files))
-    sources = [source for source in opened if isinstance(source, Source)]
-    skipped = [(file.name, why) for file, why in zip(files, opened, strict=True) if isinstance(why, WrongKind)]
-    if not sources:
-        raise skipped[0][1] if skipped else InputError(f"{path} holds no expression files.")
-    if skipped:
-        message = f"{path}: skipped, as they hold no expression: {listing(name for name, _ in skipped)}."
-        sources[0].checks.append(Check("Files", "warn", message))
-    return sources
+    return _open_path(Path(data), _Wanted(layer, assay, species, probes))
 
 
-def _is_zarr(folder: Path) -> bool:
-    return (folder / ".zgroup").exists() or (folder / "zarr.json").exists()
+def _open_path(path: Path, wanted: _Wanted, nested: int = 0) -> list[Source]:
+    if path.is_dir() and not folders.is_zarr(path):
+        return _open_folder(path, wanted, nested)
+    if folders.ARCHIVE.fullmatch(path.name) and not path.is_dir() and nested < _MOST_NESTED:
+        return _open_archive(path, wanted, nested + 1)
 
-
-def _files_in(folder: Path) -> list[Path]:
-    with reading(folder):
-        files = [file for depth in range(5) for file in sorted(folder.glob("*/" * depth + "*")) if file.is_file()]
-    files = [file for file in files if not any(part[0] in ".~" for part in file.relative_to(folder).parts)]
-    for pattern in _TOOL_FILES:
-        if found := [file for file in files if re.fullmatch(pattern, file.name)]:
-            # STARsolo counts the same cells in several ways, and like Cell Ranger writes every barcode beside them.
-            for wanted in (r"(^|/)Gene/", r"(^|/)GeneFull\w*/", r"(?<!un)filtered"):
-                found = [file for file in found if re.search(wanted, file.relative_to(folder).as_posix())] or found
-            return found
-    found = [file for file in files if re.fullmatch(_DATA_FILE, file.name)]
-    return [file for file in found if len(file.parts) == len(found[0].parts)]
-
-
-def _open_file(path: Path, layer: str | None, assay: str | None, probes: bool) -> Source:
-    def guarded(load: Callable[[], Any]) -> Callable[[], Any]:
+    def guarded(load: Any) -> Any:
         return partial(_load, path, load)
 
-    source = _read(path, layer, assay, probes)
-    matrices, spare = ({name: guarded(load) for name, load in own.items()} for own in (source.matrices, source.spare))
-    return replace(
-        source, matrices=matrices, spare=spare, columns=guarded(source.columns), label=table.file_label(path)
-    )
+    return [
+        replace(
+            source,
+            matrices={name: guarded(load) for name, load in source.matrices.items()},
+            spare={name: guarded(load) for name, load in source.spare.items()},
+            columns=guarded(source.columns),
+            label=source.label or folders.file_label(path),
+        )
+        for source in _read(path, wanted)
+    ]
 
 
-def _load(path: Path, load: Callable[[], Any]) -> Any:
+def _load(path: Path, load: Any) -> Any:
     with reading(path, *_MALFORMED):
         return load()
 
 
-def _read(path: Path, layer: str | None, assay: str | None, probes: bool) -> Source:
+def _open_folder(folder: Path, wanted: _Wanted, nested: int) -> list[Source]:
+    def attempt(file: Path) -> list[Source] | WrongKind:
+        try:
+            return _open_path(file, wanted, nested)
+        except WrongKind as refusal:
+            return refusal
+
+    files = folders.files_in(folder)
+    opened = dict(zip(files, map_chunks(attempt, files), strict=True))
+    skipped = {file.name: why for file, why in opened.items() if isinstance(why, WrongKind)}
+    found = {file: own for file, own in opened.items() if isinstance(own, list)}
+    if not found:
+        raise next(iter(skipped.values()), WrongKind(f"{folder} holds no expression files."))
+    # Where a pipeline gives every sample's file the same name, their folders tell them apart.
+    homes = Counter(label for label, _ in {(own[0].label, file.parent) for file, own in found.items()})
+    sources, places = [], []
+    for file, own in found.items():
+        sources += [_named(source, file.parent.name) if homes[source.label] > 1 else source for source in own]
+        place = file.relative_to(folder).as_posix()
+        places += [f"{place}/{source.label}" if len(own) > 1 else place for source in own]
+    sources = folders.without_repeats(sources, places)
+    if skipped:
+        message = f"{folder}: skipped, as they hold no expression: {listing(skipped)}."
+        sources[0].checks.append(Check("Files", "warn", message))
+    return sources
+
+
+def _named(source: Source, folder: str) -> Source:
+    label = f"{folder}_{source.label}"
+    return replace(source, label=label, samples=[label] if list(source.samples) == [source.label] else source.samples)
+
+
+def _open_archive(path: Path, wanted: _Wanted, nested: int) -> list[Source]:
+    scratch = Unpacked(path)
+
+    def shown(text: str) -> str:
+        return text.replace(str(scratch.folder), str(path))
+
+    try:
+        sources = _open_path(scratch.folder, wanted, nested)
+    except InputError as refusal:
+        refusal.args = (shown(str(refusal)),)
+        raise
+    return [
+        replace(
+            source,
+            path=shown(source.path),
+            checks=[replace(check, message=shown(check.message)) for check in source.checks],
+            scratch=(*source.scratch, scratch),
+        )
+        for source in sources
+    ]
+
+
+def _read(path: Path, wanted: _Wanted) -> list[Source]:
     with reading(path, *_MALFORMED):
         if path.is_dir():
-            return anndata.read_store(optional("zarr", "zarr").open_group(path.absolute(), mode="r"), str(path))
+            return [anndata.read_store(optional("zarr", "zarr").open_group(path.absolute(), mode="r"), str(path))]
         if not path.stat().st_size:
-            raise InputError(f"{path} is empty.")
-        if path.suffix.lower() in _HDF5 or h5py.is_hdf5(path):
-            file = h5py.File(path, "r")
+            raise WrongKind(f"{path} is empty.")
+        if file := hdf5.opened(path):
             if "obs" in file:
-                return anndata.read_store(file, str(path))
-            return tenx.read_loom(file, str(path)) if "row_attrs" in file else tenx.read_h5(file, str(path), assay)
+                return [anndata.read_store(file, str(path))]
+            return [
+                tenx.read_loom(file, str(path))
+                if "row_attrs" in file
+                else tenx.read_h5(file, str(path), wanted.species)
+            ]
         if _R_FILE.fullmatch(path.name):
             from macstate.expression.formats.rfiles import read_r  # Its parser is slow to import.
 
-            return read_r(path, assay, probes)
+            return [read_r(path, wanted.assay, wanted.probes)]
     if tenx.MATRIX_MARKET.fullmatch(path.name):
-        return tenx.read_market(path, assay)
-    return _read_sheets(path, layer, probes)
-
-
-def _read_sheets(path: Path, layer: str | None, probes: bool) -> Source:
-    """A text file, or a workbook's first sheet with expression unless `layer` names one."""
+        return [tenx.read_market(path)]
     grids = open_grids(path)
-    named = [grid for grid in grids if layer and grid.sheet.casefold() == layer.casefold()]
+    if len(grids) == 1 and not grids[0].sheet:
+        return annotated.read_grid(path, grids[0], wanted.probes, folders.file_label(path))
+    return _read_workbook(path, grids, wanted)
+
+
+def _read_workbook(path: Path, grids: list[Grid], wanted: _Wanted) -> list[Source]:
+    """The sheet that `layer` names, or the first with expression that is not a short list beside a full one."""
+    grids = [grid for grid in grids if grid.sheet.casefold() == (wanted.layer or "").casefold()] or grids
+    sheets: dict[str, list[Source]] = {}
     refusals = []
-    for grid in named or grids:
+    for grid in grids:
+        label = (
+            grid.sheet if len(grids) > 1 and not re.match(r"(?i)sheet ?\d", grid.sheet) else folders.file_label(path)
+        )
         try:
-            source = annotated.read_text(path, grid, probes)
-        except WrongKind as refusal:
+            found = annotated.read_grid(path, grid, wanted.probes, label)
+        except InputError as refusal:
+            if not sheets and not isinstance(refusal, WrongKind):
+                raise
             refusals.append(refusal)
-            continue
-        if source and grid.sheet and len(source.matrices) == 1:
-            source.matrices = {grid.sheet: source.matrices.popitem()[1]}
-        if source and not named and (later := [other.sheet for other in grids[grids.index(grid) + 1 :] if other.head]):
-            message = f"{path}: read sheet {grid.sheet!r}, and not {listing(later)}. --layer chooses a sheet."
-            source.checks.append(Check("Sheets", "warn", message))
-        if source:
-            return source
-    raise (refusals[0] if refusals else WrongKind(f"{path} holds no table of numbers, so it is not expression data."))
+        else:
+            sheets[grid.sheet] = [_on_sheet(source, grid.sheet, label) for source in found]
+    if not sheets:
+        raise next(iter(refusals), WrongKind(f"{path} has no visible sheet."))
+    rows = {name: max(source.listed_genes for source in own) for name, own in sheets.items()}
+    used = [name for name in sheets if rows[name] >= max(rows.values()) / 2]
+    sources = folders.without_repeats([sheets[name][0] for name in used], used)
+    # Several sheets are read together only if each is a unit, or a sample.
+    if any(len(sheets[name]) > 1 for name in used) or (
+        len(sources) > 1 and any(len(own.samples) > 1 for own in sources)
+    ):
+        used, sources = used[:1], sheets[used[0]]
+    if others := [name for name in sheets if name not in used]:
+        message = f"{path}: read sheet {listing(used)}, and not {listing(others)}. --layer chooses a sheet."
+        sources[0].checks.append(Check("Sheets", "warn", message))
+    return sources
+
+
+def _on_sheet(source: Source, sheet: str, label: str) -> Source:
+    """`layer` chose the sheet, so it names the sheet's first matrix too."""
+    first, *others = source.matrices.items()
+    matrices = {sheet: first[1]} if not others else dict([first, *others])
+    spare = {sheet: first[1]} if others else {}
+    return replace(source, matrices=matrices, spare=spare, label=source.label or label * (len(source.samples) == 1))

@@ -14,7 +14,8 @@ import pandas as pd
 
 from macstate.expression.formats.hdf5 import fast, texts
 from macstate.expression.identifiers import Names
-from macstate.expression.source import CompressedRows, DenseRows, Matrix, Rows, Source, by_column, in_memory
+from macstate.expression.source import CompressedRows, DenseRows, Matrix, Rows, Source, in_memory
+from macstate.expression.spool import by_column
 
 _LIKELY_LAYER = re.compile(r"(?i)^X$|raw|count|umi")
 _ID_COLUMN = re.compile(r"(?i)symbol|name|gene|feature|ensembl|entrez|id|accession|index")
@@ -36,8 +37,12 @@ def read_store(store: Any, path: str) -> Source:
         _index(store["obs"]),
         {name: partial(matrix, *place) for name, place in places.items()},
         partial(_frame, store, "obs"),
-        {name: partial(lambda name: np.asarray(obsm[name][:]), name) for name in names},
+        {name: partial(_embedding, obsm, name) for name in names},
     )
+
+
+def _embedding(obsm: Any, name: str) -> np.ndarray:
+    return np.asarray(obsm[name][:])
 
 
 def read_object(data: Any) -> Source:
@@ -49,12 +54,13 @@ def read_object(data: Any) -> Source:
     if data.raw is not None:
         found["raw"] = (data.raw.X, data.raw.var)
     found |= {name: (data.layers[name], data.var) for name in sorted(filter(None, data.layers))}
+    obs = _loaded(data.obs).copy()  # The report is drawn later, when the caller may have changed the object.
     return _source(
         "The AnnData object",
         np.asarray(data.obs_names, object),
         {name: partial(matrix, *parts) for name, parts in found.items() if parts[0] is not None},
-        lambda: _loaded(data.obs),
-        {name: partial(np.asarray, data.obsm[name]) for name in data.obsm},
+        lambda: obs,
+        {name: partial(np.asarray, values) for name, values in data.obsm.items()},
     )
 
 

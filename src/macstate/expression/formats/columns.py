@@ -1,138 +1,137 @@
 """Which numeric columns of a genes x samples table are samples, and which describe genes or test them."""
 
 import re
-from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from macstate.expression.formats import derived, units
+from macstate.expression.formats.units import Numbers, unit_of, words
 from macstate.expression.scale import LEAST_RESEMBLANCE, resemblance
 
-ANNOTATION, STATISTIC, SUMMARY = "gene annotation", "statistic", "summary of other columns"
+ANNOTATION, STATISTIC, SUMMARY = "annotation", "statistic", "summary of other columns"
+BY_PRODUCT, REPEAT, UNLIKE = "measure of error", "not in every unit", "unlike the samples"
 _NAMED = {
+    BY_PRODUCT: r"\b(conf (lo|hi)|ci (lower|upper)|detection|stderr|std (err|error|dev)|stdev|variance|z ?scores?"
+    r"|n ?beads|n ?arrays|(min|max) signal|standard (deviation|error)|quartile variation|iso pct"
+    r"|stranded (first|second)|uq unstranded|unique (gene|counts?)|exon reads)\b|^(posterior mean|pme (tpm|fpkm))",
     ANNOTATION: r"^(gene |exon |exonic |tx |transcript |effective ?|eff |cds )?"
     r"(length|len|width|size|start|end|stop)( position| pos| bp| kb)?$"
-    r"|^(chr|chrom|chromosome|seqnames|strand|gc|gc content|tss|version|index|unnamed \d+|row|no|taxon|tax id)$"
-    r"|entrez|^(gene|hgnc|mgi|ncbi|probe|probeset|ncbi gene) ?id$|^id$|^(gene|exon) (chr|strand)$"
-    r"|^(posterior|pme) | ci (lower|upper) bound$|quartile variation$|^iso pct",  # RSEM's further estimates.
-    STATISTIC: r"log ?(2|10)? ?(fc|fold|ratio)|fold ?change|\b(l2?fc|lfc ?se|fdr|stat|dispersion|pct [12])\b"
-    r"|\b(adj )?[pq] ?(val|value|adj|adjust|adjusted)s?\b",
-    SUMMARY: r"base ?mean|ave ?expr|^log ?cpm$|^value [12]$|\b(mean|average|avg|median|stdev|std|variance)\b",
+    r"|^(chr|chrom|chromosome( name)?|seqnames|strand|gc|tss|version|index|unnamed \d+|row|no|taxon|region|locus)$"
+    r"|entrez|\b(id|gc content)$|^(geneid|copies|basepairs|(num )?exons|(exon|transcript) count)$"
+    r"|^(gene|exon) (chr|strand)$|^(rep|replicate|time|timepoint|hours?|day|donor|batch|dose)$",
+    STATISTIC: r"log ?(2|10)? ?(fc|fold|ratio)|fold ?change|\b(l2?fc|lfc ?se|fdr|stat|bonferroni|pct [12])\b"
+    r"|\b(adj )?[pq] ?(val|value|adj|adjust|adjusted)s?\b|^(dispersion|disp (gene est|fit|map)|max cooks)$",
+    # A number after the word makes it a replicate's name.
+    SUMMARY: r"base ?mean|ave ?expr|^log ?cpm$|^value [12]$|\b(means?|average|avg|median)\b(?! signal| \d+$)",
 }
-_UNITS = {
-    "TPM": r"tpm( unstranded)?|abundance",
-    "CPM": r"cpm|rpm",
-    "FPKM": r"[fr]pkm( unstranded)?",
-    "normalised": r"norm(ali[sz]ed)?( counts?)?|vst|rlog",
-    "counts": r"(raw |expected |est |read ?|num ?)?counts?|num ?reads|reads|unstranded",
-}
+_PATTERNS = {role: re.compile(pattern) for role, pattern in _NAMED.items()}
+_OVERALL = re.compile(r"((base|row|max group) ?)?(means?|average|avg|median)( expr\w*)?|ave ?expr|log ?cpm")
+# These name samples too, and count only beside what confirms them.
+_SHORT_STATISTIC = re.compile(r"[tbfzpq]|lr|fc|se")
+_SPREAD = re.compile(r"\b(sd|se|sem|std|cv|var)\b")
+_TOTAL = re.compile(r"\b(totals?|sums?|max|min|all)\b")
 MOST_COMPARED = 400
+_EDGE = 40
 
 
-def words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2})", " ", name).lower()))
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    """Each sample's heading, without its unit if there are several."""
+    units: dict[str, list[int]]
+    """For each unit, the column of each sample."""
+    left_out: dict[int, str]
+    are_means: bool = False
 
 
+@lru_cache(maxsize=4096)
 def named_role(name: str) -> str | None:
-    return next((role for role, pattern in _NAMED.items() if re.search(pattern, words(name))), None)
+    spelled = words(name)
+    return next((role for role, pattern in _PATTERNS.items() if pattern.search(spelled)), None)
 
 
-def unit_of(name: str) -> tuple[str, str]:
-    """A heading's unit, and the words that are left of it."""
-    for unit, pattern in _UNITS.items():
-        rest, found = re.subn(rf"\b({pattern})\b", "", words(name))
-        if found:
-            return unit, rest.strip()
-    return "", words(name)
+def lay_out(names: dict[int, str], numbers: Numbers, usual: np.ndarray) -> Layout:
+    """Sort numeric columns by their headings, and by their first `numbers`, whose genes have this `usual` abundance."""
+    roles = _named_roles(names, numbers, usual)
+    tested = STATISTIC in roles.values()
+    means = [at for at, role in roles.items() if role == SUMMARY]
+    groups = [at for at in means if not _OVERALL.fullmatch(words(names[at]))]
+    # Means serve where they are all there is. Beside a test, one column alone is its overall level.
+    if are_means := len(names) - len(roles) <= tested and len(groups if tested else means) > tested:
+        roles = {at: role for at, role in roles.items() if at not in (groups or means)}
+        means = []
+    rest = {at: name for at, name in names.items() if at not in roles}
+    by_unit = units.named_units(rest, numbers) or {"": {("", at): at for at in rest}}
+    widest = max(by_unit.values(), key=len)
+    if 1 < len(widest) <= MOST_COMPARED:
+        roles = _hidden_roles([*widest.values(), *means], names, numbers, usual, tested) | roles
+    samples = [sample for sample, at in widest.items() if at not in roles]
+    complete = [unit for unit, own in by_unit.items() if all(sample in own for sample in samples)]
+    if len(by_unit) > 1:
+        columns = {
+            unit: [by_unit[unit][name] for name in samples] for unit in sorted(complete, key=units.by_preference)
+        }
+        headings = [names[at] for at in columns["plain"]] if "plain" in columns else None
+        headings = headings or [unit_of(names[widest[sample]], doubtful=True)[1] for sample in samples]
+    else:
+        kept = [widest[sample] for sample in samples]
+        columns = (4 <= len(kept) <= MOST_COMPARED and units.unnamed_units(kept, numbers(kept))) or {"table": kept}
+        headings = [names[at] for at in min(columns.values())]
+    used = {at for own in columns.values() for at in own}
+    return Layout(headings, columns, {at: roles.get(at, REPEAT) for at in names if at not in used}, are_means)
 
 
-def split_units(names: dict[int, str]) -> dict[str, list[int]]:
-    """Columns by unit, where a table gives the same samples in several. Otherwise one group."""
-    groups: dict[str, dict[str, int]] = defaultdict(dict)
-    if len(names) <= MOST_COMPARED:
-        for column, name in names.items():
-            unit, sample = unit_of(name)
-            groups[unit][sample] = column
-        if "" in groups.get("counts", groups.get("TPM", {})):
-            groups.pop("", None)  # One sample's quantification: the other columns are its by-products.
-    if len(groups) < 2 or len({frozenset(samples) for samples in groups.values()}) > 1:
-        return {"": list(names)}
-    first = next(iter(groups.values()))
-    return {unit or "plain": [groups[unit][name] for name in first] for unit in (*_UNITS, "") if unit in groups}
+def _named_roles(names: dict[int, str], numbers: Numbers, usual: np.ndarray) -> dict[int, str]:
+    """By the headings, unless the numbers show a sample with an unlucky name, such as siSTAT or Start."""
+    order = list(names)
+    if len(order) > MOST_COMPARED and not any(named_role(names[at]) for at in order[_EDGE : 2 * _EDGE]):
+        order = order[:_EDGE] + order[-_EDGE:]  # In a wide table, other columns stand at its edges or recur.
+    roles = {at: role for at in order if (role := named_role(names[at]))}
+    spelled = {at: words(names[at]) for at in order if at not in roles}
+    if STATISTIC in roles.values():
+        roles |= {at: STATISTIC for at, name in spelled.items() if _SHORT_STATISTIC.fullmatch(name)}
+    if doubted := [at for at, role in roles.items() if role in (ANNOTATION, STATISTIC)]:
+        others = [at for at in order if roles.get(at, SUMMARY) == SUMMARY][:10]
+        for at in np.array(doubted)[are_expression(numbers(doubted + others), usual, len(doubted))].tolist():
+            del roles[at]
+    # A spread is named after its group, as the group's mean or its replicates are.
+    means = (_PATTERNS[SUMMARY].sub("", words(names[at])) for at, role in roles.items() if role == SUMMARY)
+    groups = {"", *map(words, means), *map(_stem, spelled.values())} - {None}
+    spreads = [at for at, name in spelled.items() if _SPREAD.search(name) and words(_SPREAD.sub("", name)) in groups]
+    return dict.fromkeys(spreads, BY_PRODUCT) | roles if len(spreads) < len(names) else roles
 
 
-def hidden_roles(values: np.ndarray, usual: np.ndarray, has_statistics: bool) -> dict[int, str]:
-    """Find statistics and summaries among bulk columns (genes x columns) by their numbers alone.
-
-    Leaving a real sample out is as bad as scoring a p-value, so a column that is merely odd, or is the
-    mean of others, goes only if the table also has a column that is plainly a statistic.
-    """
-    values, usual = values[np.isfinite(usual)], usual[np.isfinite(usual)]
-    if len(values) < 200:
-        return {}
-    step = max(1, len(values) // 2000)
-    values, usual = values[::step].astype(float), usual[::step]
-    likeness = np.nan_to_num(resemblance(values.T, usual))
-    anchors = likeness >= 0.7 * likeness.max()
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    abundant = values[usual >= np.quantile(usual, 0.7)]
-    if likeness.max() < 2 * LEAST_RESEMBLANCE or np.median((abundant[:, anchors] != 0).mean(axis=0)) < 0.85:
-        return {}  # Not expression at all, or single cells, which differ too much to be judged this way.
-
-    empty = (values != 0).mean(axis=0) < 0.02  # A library that failed is still a sample.
-    plainly = (likeness < LEAST_RESEMBLANCE - 2 / np.sqrt(len(values))) & ~empty
-    if not has_statistics and not plainly.any():
-        return {}
-    agreement = np.nan_to_num(resemblance(values.T, np.median(values[:, anchors], axis=1)))
-    odd = ~empty & (agreement < 0.75 * np.median(agreement[anchors]))
-    rest = np.flatnonzero(~plainly & ~odd & ~empty)
-    roles = dict.fromkeys(np.flatnonzero(plainly | odd).tolist(), STATISTIC)
-    return roles | {int(rest[at]): SUMMARY for at in _summaries(values[:, rest])}
+def are_expression(values: np.ndarray, usual: np.ndarray, first: int) -> np.ndarray:
+    """For the `first` columns: whether they order genes by abundance nearly as well as the best column does."""
+    step = max(1, np.isfinite(usual).sum() // 2000)
+    likeness = np.nan_to_num(resemblance(values[::step].T, usual[::step]))
+    # Cells say less, and are known by their many zeros among whole numbers.
+    counts = (values == values.round()).all(axis=0) & (values.min(axis=0) == 0) & ((values == 0).mean(axis=0) > 0.5)
+    shallow = counts & (values.max(axis=0) > 1) & counts[first:].any()
+    return ((likeness >= max(2 * LEAST_RESEMBLANCE, 0.85 * likeness.max())) | shallow)[:first]
 
 
-def _summaries(values: np.ndarray) -> set[int]:
-    """Columns that are a mean, a sum, a spread or an order statistic of other columns."""
-    level = np.median(values, axis=1)
-    values = np.asarray(values[(level >= np.median(level)) & (values != 0).all(axis=1)])
-    if values.shape[1] < 3 or len(values) < 2 * values.shape[1] + 20:
-        return set()
-    forms: list[np.ndarray] = [values, np.log(np.abs(values) + 0.5) if values.max() > 32 else 2.0**values]
-    found: set[int] = set()
-    for form in forms:
-        for column, members in _blends(form / np.abs(form).mean(axis=1, keepdims=True)).items():
-            found.add(column)
-            spread = values[:, members].std(axis=1)
-            for measure in (spread, spread**2):
-                ratio = values / np.maximum(measure, 1e-12)[:, None]
-                low, middle, high = np.quantile(ratio, [0.25, 0.5, 0.75], axis=0)
-                found.update(np.flatnonzero(high - low < 0.02 * np.abs(middle)).tolist())
-    # A median, minimum or maximum always equals another column, and not always the same one.
-    values = values[-200:]
-    equal = (values[:, :, None] == values[:, None, :]) & ~np.eye(values.shape[1], dtype=bool)
-    if equal.mean() * values.shape[1] < 2 and equal.any(axis=2).mean() < 0.9:
-        borrowed = (equal.any(axis=2).mean(axis=0) > 0.98) & (equal.mean(axis=0).max(axis=1) < 0.9)
-        found.update(np.flatnonzero(borrowed).tolist())
-    return found
+def _stem(spelled: str) -> str | None:
+    """The group of a replicate that is named by it: wt for wt 1, or wt rep2."""
+    found = re.fullmatch(r"(.+?) ?(rep|r|replicate)? ?\d+", spelled)
+    return found and found[1]
 
 
-def _blends(values: np.ndarray) -> dict[int, np.ndarray]:
-    """Columns that others add up to with positive weights, and those others.
-
-    A sample can be recovered from its group's mean too, but only with a negative weight.
-    """
-    values = values / np.linalg.norm(values, axis=0)
-    gram = values.T @ values
-    unexplained = 1 / np.diag(np.linalg.inv(gram + 1e-12 * np.eye(len(gram))))
-    to_nearest = (1 - gram**2 + np.eye(len(gram))).min(axis=1)
-    suspects = np.flatnonzero((unexplained < 0.01 * to_nearest) & (to_nearest > 1e-9))
-    if not suspects.size:
-        return {}
-    from scipy.optimize import nnls
-
-    blends = {}
-    triangle = np.asarray(np.linalg.qr(values, mode="r"))
-    for column in suspects:
-        others = np.delete(np.arange(len(gram)), column)
-        weights, residual = nnls(triangle[:, others], triangle[:, column], maxiter=50 * len(gram))
-        if residual**2 < 0.01 * to_nearest[column]:
-            blends[int(column)] = others[weights > 0.1 * weights.max()]
-    return blends
+def _hidden_roles(
+    columns: list[int], names: dict[int, str], numbers: Numbers, usual: np.ndarray, tested: bool
+) -> dict[int, str]:
+    """By the numbers. A blend of others may be a mixture made on purpose, and goes only if more speaks for it."""
+    values = numbers(columns)
+    unlike = derived.unlike_samples(values, usual, tested)
+    roles = dict.fromkeys(np.array(columns)[unlike].tolist(), UNLIKE)
+    spelled = {at: words(unit_of(names[at])[1]) for at in columns if at not in roles}
+    stems = set(map(_stem, spelled.values()))
+    suspects = {at for at, name in spelled.items() if tested or roles or name in stems or _TOTAL.search(name)}
+    # Named means give their groups' spreads away, and hide a sum that is only a multiple of one.
+    unnamed = [at for at in spelled if named_role(names[at]) != SUMMARY]
+    for compared in {tuple(spelled), tuple(unnamed)} if suspects and unnamed else ():
+        found = derived.summaries(values[:, [columns.index(at) for at in compared]])
+        roles |= {compared[at]: SUMMARY for at in found if compared[at] in suspects}
+    return roles

@@ -9,6 +9,13 @@ from isal import isal_zlib
 
 from macstate.core.errors import reading
 
+_SUFFIXES = (".h5ad", ".h5", ".loom", ".hdf5")
+
+
+def opened(path: Path) -> h5py.File | None:
+    """None if the file is of another kind. One that is named as HDF5 and is not must be damaged."""
+    return h5py.File(path, "r") if path.suffix.lower() in _SUFFIXES or h5py.is_hdf5(path) else None
+
 
 class _Stored:
     """A dataset that another process can open for itself."""

@@ -17,6 +17,7 @@ from macstate.expression.identifiers import Names
 from macstate.expression.source import Matrix, Source, in_memory
 
 _USUAL = ("counts", "data", "logcounts", "tpm", "exprs", "E")
+_REALISE = 'In R, replace each by as(values, "CsparseMatrix"), and save the object again.'
 
 
 def read_r(path: Path, assay: str | None, probes: bool) -> Source:
@@ -52,19 +53,23 @@ def _read(value: R, path: str, assay: str | None, probes: bool) -> Source | None
     slots = value.slots
     if "assays" in slots and "meta.data" in slots:
         return _seurat(slots, path, assay)
+    if (
+        "raw.data" in slots and "meta.data" in slots
+    ):  # Seurat 2. Its raw counts include the cells that were filtered out.
+        return _matrices(path, {"data": slots["data"]}, pd.DataFrame(), slots["meta.data"].frame)
     if "assays" in slots and "colData" in slots:
         return _experiment(slots, path, assay)
     if "assayData" in slots:
         rows, columns = (slots[name].slots["data"].frame for name in ("featureData", "phenoData"))
         return _matrices(path, slots["assayData"].named, rows, columns)
-    if "data.frame" in value.classes:
+    if {"data.frame", "DFrame"} & set(value.classes):
         return read_frame(value.frame, path, probes)
     if (matrix := value.matrix) is not None:
         if sparse.issparse(matrix):
             return _matrices(path, {"matrix": value}, pd.DataFrame(), pd.DataFrame())
         index, header = (names or None for names in value.dimnames)
         return read_frame(pd.DataFrame(matrix, index, header), path, probes)
-    if {"DGEList", "EList"} & set(value.classes):
+    if {"DGEList", "EList", "EListRaw"} & set(value.classes):
         parts = value.named
         parts = {"samples": parts["targets"]} | parts if "targets" in parts else parts  # limma's name.
         rows, columns = (parts[name].frame if name in parts else pd.DataFrame() for name in ("genes", "samples"))
@@ -78,7 +83,7 @@ def _matrices(path: str, layers: dict[str, R], rows: pd.DataFrame, columns: pd.D
     """Genes x samples matrices that share the descriptions of their rows and columns."""
     layers = {name: layer for name, layer in layers.items() if layer.matrix is not None}
     if not layers:
-        raise InputError(f"{path} keeps its values in another file or form. Make them a plain or sparse matrix.")
+        raise InputError(f"{path} keeps its values in another file, or as sums still to be done. {_REALISE}")
     first = next(iter(layers.values()))
 
     def matrix(layer: R) -> Matrix:
@@ -90,6 +95,8 @@ def _matrices(path: str, layers: dict[str, R], rows: pd.DataFrame, columns: pd.D
 
     named = list(map(str, columns.index)) if len(columns.index) else None
     samples = first.dimnames[1] or named or [f"sample_{at + 1}" for at in range(first.matrix.shape[1])]
+    if named and len(named) != len(samples) and set(samples) <= set(named):
+        columns = columns.loc[samples]  # An assay may have only some of the object's cells.
     usual, spare = _split({name: partial(matrix, layer) for name, layer in layers.items()})
     return Source(path, samples, usual, spare, lambda: columns)
 
@@ -148,7 +155,7 @@ def _join_layers(assay: dict[str, R], layers: list[str], cells: pd.Index, path: 
     blocks, places = [], []
     for layer in layers:
         if (values := assay["layers"].named[layer].matrix) is None:
-            raise InputError(f"{path} keeps layer {layer!r} in another file. Export it as a sparse matrix.")
+            raise InputError(f"{path} keeps layer {layer!r} in another file. {_REALISE}")
         block = sparse.csr_array(values.T)
         indices = members(assay["features"], layer).astype(np.int32)[block.indices]
         blocks.append(sparse.csr_array((block.data, indices, block.indptr), (block.shape[0], len(genes))))

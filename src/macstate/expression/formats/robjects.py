@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from xopen import xopen
 from macstate.core.errors import InputError, reading
 
 _PARSING_COPIES = 3
+_DELAYED = {"DelayedMatrix", "DelayedArray", "DelayedSetDimnames", "DelayedDimnames", "DelayedSubset"}
 _EXPORT = """For a Seurat object x, run in R:
   DropletUtils::write10xCounts("counts", SeuratObject::LayerData(JoinLayers(x[["RNA"]]), "counts"))
   write.csv(x[[]], "cells.csv")
@@ -74,12 +76,43 @@ class R:
 
     @property
     def dimnames(self) -> list[list[str]]:
-        names = self.slots.get("dimnames") or self.slots.get("Dimnames")
-        return [part.texts for part in names.elements] if names else [[], []]
+        slots = self.slots
+        if {"data.frame", "DFrame"} & set(self.classes):
+            rows = slots.get("row.names") or slots.get("rownames")
+            return [rows.texts if rows and rows.node.info.type is RObjectType.STR else [], list(self.named)]
+        names = slots.get("dimnames") or slots.get("Dimnames")
+        parts = names.elements if names else []
+        if "seed" not in slots:
+            return [part.texts for part in parts] or [[], []]
+        # A delayed matrix keeps the names of its seed, cut as the seed is, wherever it sets none of its own (-1).
+        inner: list[list[str]] = [
+            np.array(own, object)[keep].tolist() if own else []
+            for own, keep in zip(slots["seed"].dimnames, self._index(), strict=True)
+        ]
+        return [
+            own if part.node.info.type is RObjectType.INT else part.texts
+            for own, part in zip(inner, parts, strict=False)
+        ] or inner
 
-    @property
+    def _index(self) -> list[Any]:
+        parts = self.slots["index"].elements if "DelayedSubset" in self.classes else []
+        return [slice(None) if part.node.value is None else part.node.value - 1 for part in parts] or [slice(None)] * 2
+
+    def _delayed(self) -> Any:
+        """Bioconductor's wrapper of a matrix in the same file, renamed or cut. Any arithmetic needs R."""
+        if not _DELAYED.intersection(self.classes) or (seed := self.slots["seed"].matrix) is None:
+            return None
+        rows, columns = self._index()
+        return seed[rows][:, columns]
+
+    @cached_property
     def matrix(self) -> Any:
         """A dense or sparse matrix, or None for any other value."""
+        if "seed" in self.slots:
+            return self._delayed()
+        if {"data.frame", "DFrame"} & set(self.classes):
+            frame = self.frame
+            return frame.to_numpy() if frame.shape[1] and all(kind.kind in "iuf" for kind in frame.dtypes) else None
         slots = {name: value.node.value for name, value in self.slots.items()}
         if "Dim" in slots and "x" in slots:
             shape = tuple(slots["Dim"])

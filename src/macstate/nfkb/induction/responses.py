@@ -74,7 +74,8 @@ def read_genes(
         named = {"state": [_named(text, states) for text in sheet.labels(state)]}
         keys = pd.DataFrame(named | {"ligand": [_named(text, ligands) for text in given]}, values.columns)
         keys["hours"] = _hours_column(sheet)
-    unstimulated = [bool(ligand and _RESTING.search(str(text))) for text in given] & (keys["ligand"] == "").to_numpy()
+    unstimulated = np.array([bool(ligand and _RESTING.search(str(text))) for text in given], bool)
+    unstimulated &= (keys["ligand"] == "").to_numpy()
     keys["resting"] = (keys["hours"] == 0) | (keys["hours"].isna() & unstimulated)
     return Genes(values.rename_axis("gene"), keys, source, totals)
 

@@ -21,7 +21,7 @@ from macstate.core.errors import InputError, listing
 
 SUMMARY = "summary.json"
 FORMAT_VERSION = 1
-_ROWS_AT_ONCE = 10_000
+_VALUES_AT_ONCE = 250_000
 _TURN_SECONDS = 120
 Writer = Callable[[Path], object]
 
@@ -32,15 +32,16 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     columns = [*([] if frame.index.name is None else [(frame.index.name, frame.index)]), *frame.items()]
     names = _protected(pa.array([str(name) for name, _ in columns])).to_pylist()
     table = pa.table([_protected(_array(values, pool)) for _, values in columns], names=names)
+    step = _VALUES_AT_ONCE // max(len(columns), 1) + 100
 
     def render(start: int) -> pa.Buffer:
         sink = pa.BufferOutputStream(pool)
         options = pa.csv.WriteOptions(include_header=start == 0)
-        pa.csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, options, pool)
+        pa.csv.write_csv(table.slice(start, step), sink, options, pool)
         return sink.getvalue()
 
     with path.open("wb") as file:
-        file.writelines(map_chunks(render, range(0, max(len(table), 1), _ROWS_AT_ONCE)))
+        file.writelines(map_chunks(render, range(0, max(len(table), 1), step)))
 
 
 def _array(values: pd.Series | pd.Index, pool: pa.MemoryPool) -> pa.Array:

@@ -118,9 +118,8 @@ def _sorted(source: str, export: Export, name: str) -> Sorted:
     first = order[np.r_[True, ~same]]
     parent = points["parent"].iloc[first].astype("string").fillna("").to_numpy() if "parent" in points else ""
     cells = pd.DataFrame({"movie": names[movie[first]], "cell": ids[cell[first]], "parent": parent})
-    theirs = points[[]] if export.columns is None else export.columns.iloc[points.index]
-    steady = [column for column, own in theirs.items() if not np.diff(own.cat.codes.to_numpy()[order])[same].any()]
-    theirs = theirs[steady].iloc[first].astype(object)
+    track = np.r_[0, np.cumsum(~same)]
+    theirs = _steady(points[[]] if export.columns is None else export.columns.iloc[points.index[order]], track)
     if "file" not in theirs:  # First, so that a sheet is matched by it before any column of small numbers.
         theirs.insert(0, "file", Path(source).name)
     return Sorted(
@@ -128,9 +127,20 @@ def _sorted(source: str, export: Export, name: str) -> Sorted:
         cells.assign(first_frame=frame[first]),
         theirs,
         points[points.columns.intersection(_POINT_COLUMNS)].iloc[order],
-        np.r_[0, np.cumsum(~same)],
+        track,
         *_outlines(export, cells),
     )
+
+
+def _steady(columns: pd.DataFrame, track: np.ndarray) -> pd.DataFrame:
+    """A row for each track, of the columns that do not change along one but for blanks and letter case."""
+    starts, steady = np.flatnonzero(np.diff(track, prepend=-1)), {}
+    for name, own in columns.items():
+        spellings, codes = own.cat.categories, own.cat.codes.to_numpy()
+        meaning, last = np.r_[pd.factorize(spellings.str.casefold())[0], -1], np.maximum.reduceat(codes, starts)
+        if ((meaning[codes] == meaning[last][track]) | (codes < 0)).all():
+            steady[name] = np.append(spellings, "")[last]
+    return pd.DataFrame(steady, range(len(starts)))
 
 
 def _outlines(export: Export, cells: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

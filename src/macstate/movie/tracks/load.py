@@ -67,6 +67,9 @@ def read_tracks(
         raise InputError("--pixel-um and --frame-minutes must be above 0.")
     found, checks = read_exports(tracks, columns or {})
     whole = join(found)
+    changing = {name for own in found.values() if own.columns is not None for name in own.columns} - {*whole.columns}
+    if samples is None and (named := changing.intersection(roles.values())):
+        raise InputError(f"Column {listing(named)} changes along a track. It must have one value for each cell.")
     design = Design.build(whole.columns, samples, **roles)
     checks += [*(check for export in found.values() for check in export.checks), *design.checks]
     keep = design.select(subset)

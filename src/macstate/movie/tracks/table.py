@@ -47,8 +47,11 @@ def read_table(table: Path | pd.DataFrame, chosen: Mapping[str, str]) -> Export:
         raise InputError(f"{source} has no positions. Export Location_Center_X and Location_Center_Y too.")
     result.keep(tracked, source, "they belong to no track", usual=True)
     result.keep(~columns.flag("merged")[result.points.index], source, "two cells shared one outline there", usual=True)
-    known = result.points[[name for name in ("movie", "frame", "x", "y", "z") if name in points]].notna().all(axis=1)
-    result.keep(known.to_numpy(), source, "they lack a movie, a frame or a position, and count as gaps")
+    known = points[points.columns.intersection(["movie", "frame", "x", "y", "z"])].notna().all(axis=1).to_numpy()
+    if "minutes" in points:  # A whole movie may have no clock.
+        timed = points["minutes"].notna()
+        known = known & (timed | (timed.groupby(movie).transform("mean") < 0.5)).to_numpy()
+    result.keep(known[result.points.index], source, "they lack a movie, a time or a position, and count as gaps")
     if kind.startswith(("TrackMate", "CellProfiler")):
         _stop_at_splits(result, source)
     return result

@@ -18,12 +18,13 @@ from build_nfkb import experiments
 from studies import DATA
 
 from macstate import nfkb
+from macstate.core.running import command
 from macstate.nfkb.learn.classifier import SHIPPED_HOURS
-from macstate.nfkb.learn.evaluation import GROUPED, RANDOM, balanced_f1
-from macstate.nfkb.learn.jobs import running
+from macstate.nfkb.learn.evaluation import GROUPED, RANDOM
+from macstate.nfkb.learn.jobs import Jobs
 from macstate.nfkb.learn.study import Study
 from macstate.nfkb.traces import MICROMOLAR_PER_UNIT, read_traces
-from macstate.stats.validation import stratified_folds
+from macstate.stats.validation import macro_f1, stratified_folds
 
 BMDM = DATA / "nfkb-features" / "bmdm_five_ligands.csv.gz"
 # The draw of the fifth of the cells that was kept out of every choice of descriptors, learners and settings.
@@ -48,6 +49,8 @@ SHIFTS = {
     "smoothed": lambda x: gaussian_filter1d(x, 1),
     **{f"stimulus at {minutes:+g} min": partial(mistimed, minutes=minutes) for minutes in (2.5, 5, 10, 15, -5, -10)},
 }
+CLOCKS = ["as recorded", *(f"stimulus at {minutes:+g} min" for minutes in (5, 10, -5, -10))]
+WELL = 50
 
 
 def complete_states():
@@ -56,10 +59,10 @@ def complete_states():
     return traces.take(np.isfinite(traces.x).all(axis=1))
 
 
+@command
 def judged(traces, label, method, replicate):
     study = Study.of(traces, label, method=method, replicate=replicate)
-    with running(0) as jobs:
-        return study.evaluate(jobs)
+    return Jobs().run(study.judging())[0]
 
 
 def method_row(method):
@@ -77,7 +80,7 @@ def default_details(states, ligands):
         ("Ligands", ligands, ligands.labels.codes),
     ):
         sealed, held = stratified_folds(kinds, 5, SEALED) == 0, own.splits.items()
-        scores = {split: balanced_f1(it.truth[sealed], it.calls[sealed], len(own.labels.classes)) for split, it in held}
+        scores = {split: macro_f1(it.truth[sealed], it.calls[sealed], balanced=True) for split, it in held}
         print(f"{name}, the sealed fifth alone: " + ", ".join(f"{split} {f1:.3f}" for split, f1 in scores.items()))
     print(states.classes().pivot(index="split", columns="class", values="f1").round(2))
     held = states.splits[GROUPED]
@@ -87,17 +90,23 @@ def default_details(states, ligands):
 
 
 def shifts(hours):
-    """Each replicate, altered as another laboratory's might be, called by a model of the other."""
+    """Each replicate, altered as another laboratory's might be, called by a model of the other: whole, and dealt into
+    wells. The shorter models are tried on the clock alone."""
     traces, found = complete_states(), []
     for replicate in "12":
         own = np.asarray(traces.design().labels("replicate") == replicate)
-        model, new = nfkb.train(traces.take(~own), label="state", hours=hours).model, traces.take(own)
-        for name, shift in SHIFTS.items():
-            cells = pd.DataFrame(shift(new.x)).add_prefix("x").assign(state=new.columns["state"].to_numpy())
-            calls = nfkb.predict(cells, model=model)["experiments"]["call"]
-            found += [(name, "no call" if call == "uncertain" else "right" if call == state else "wrong")
-                      for state, call in calls.items()]  # fmt: skip
-    print(pd.crosstab(*zip(*found, strict=True), rownames=[f"held out, {hours} h"], colnames=[""]).loc[list(SHIFTS)])
+        model, new = nfkb.map(traces.take(~own), label="state", hours=hours).model, traces.take(own)
+        states = pd.Series(new.columns["state"].to_numpy()).sample(frac=1, random_state=0)
+        wells = states.groupby(states).cumcount() // WELL
+        wells = wells[wells.groupby([states, wells]).transform("size") == WELL]
+        for name in SHIFTS if hours == max(SHIPPED_HOURS) else CLOCKS:
+            cells = pd.DataFrame(SHIFTS[name](new.x)).add_prefix("x").assign(state=states)
+            for unit, table in (("whole", cells), ("wells", cells.loc[wells.index].assign(well=wells))):
+                for experiment, call in nfkb.predict(table, model=model)["experiments"]["call"].items():
+                    right = call == experiment.split(",")[0]
+                    found.append((name, unit, "no call" if call == "uncertain" else "right" if right else "wrong"))
+    found = pd.DataFrame(found, columns=[f"held out, {hours} h", "unit", "call"])
+    print(found.value_counts(sort=False).unstack(["unit", "call"], fill_value=0).sort_index(axis=1).to_string())
 
 
 def other_study():

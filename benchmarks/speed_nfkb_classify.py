@@ -1,4 +1,4 @@
-"""Wall time and peak memory of `nfkb train`, `predict` and `map`, beside what a user would write.
+"""Wall time and peak memory of `nfkb train`, `predict` and `map`, beside peer_nfkb.py.
 
 python benchmarks/speed_nfkb_classify.py SCRATCH_FOLDER [--long] [--cells N]
 
@@ -6,6 +6,7 @@ The inputs are the 5,393 complete Pam3CSK cells, drawn again with fresh gain and
 """
 
 import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -22,68 +23,52 @@ for size in map(int, sys.argv[2:]):
     labels = {name: traces.columns[name].to_numpy()[rows] for name in ("state", "replicate")}
     pd.DataFrame(x.round(5)).add_prefix("x").assign(**labels).to_csv(f"{sys.argv[1]}/pam_{size}.csv", index=False)
 """
-# The paper's analysis with pandas and XGBoost. It is given our fast features, and prunes once where we do in each fold.
-PIPELINE = """
-import sys, macstate, numpy as np, xgboost
-from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold, train_test_split
-from macstate.nfkb.library import feature_table
-from macstate.nfkb.traces import read_traces
-traces = read_traces(sys.argv[1])
-table, y = feature_table(traces).dropna(axis=1, how="all"), traces.columns["state"].factorize()[0]
-X = table.loc[:, ~(np.triu(table.corr("kendall").abs(), 1) > 0.76).any(axis=0)].to_numpy()
-splits = [*StratifiedKFold(shuffle=True).split(X, y), *LeaveOneGroupOut().split(X, y, traces.columns["replicate"])]
-for at, (train, test) in enumerate([*splits, (np.arange(len(y)), [0])]):
-    fit, stop = train_test_split(train, stratify=y[train])
-    model = xgboost.XGBClassifier(n_estimators=1000, early_stopping_rounds=10)
-    model.fit(X[fit], y[fit], eval_set=[(X[stop], y[stop])], verbose=False).predict_proba(X[test])
-    if at < 3:
-        model.get_booster().predict(xgboost.DMatrix(X[test[:300]]), pred_contribs=True)
-"""
-# Only the features that any classifier on catch22 would need.
-CATCH22 = """
-import sys, pandas, pycatch22
-[pycatch22.catch22_all(row) for row in pandas.read_csv(sys.argv[1]).filter(regex="^x").to_numpy().tolist()]
-"""
-PEERS = {"pandas and XGBoost": PIPELINE, "catch22's features alone": CATCH22}
-TRAINING, CALLING = PEERS
 REAL = 5393
+PEER = Path(__file__).with_name("peer_nfkb.py")
+LABEL, LIGAND = {"label": "state"}, {"ligand": "Pam3CSK"}
+# Each job's command and options, and its name in the peer. The peer calls and places with the model that it built.
+TRAIN, BUILD = ("train", LABEL, "train"), ("map", LABEL, "build")
+PREDICT, PLACE = ("predict", LIGAND, "predict"), ("map", LIGAND, "place")
 
 
 def jobs(real, long):
-    """Cells, command, options, whether from Python, and the peer."""
-    small, label, ligand = real // 10, {"label": "state"}, {"ligand": "Pam3CSK"}
-    paper = label | {"method": "xgboost"}
-    yield from ((size, "predict", ligand, python, CALLING) for size in (real, 10 * real) for python in (False, True))
-    yield real, "map", ligand, False, None
-    yield from ((small, "map", label, python, None) for python in (False, True))
-    yield from ((small, "train", label, python, None) for python in (False, True))
-    yield real, "train", label, False, None
-    yield real, "train", paper | {"eliminate": True}, False, None  # The target is 120 s.
+    """Cells, the job, and whether from Python."""
+    for job in (TRAIN, BUILD):
+        yield from ((real // 10, job, False), (real // 10, job, True), (real, job, False))
+    yield from ((real, PREDICT, False), (real, PREDICT, True), (10 * real, PREDICT, False), (real, PLACE, False))
     if long:
-        yield 10 * real, "map", ligand, False, None
-        yield from ((real, command, label, True, None) for command in ("train", "map"))
-        yield from ((size, "train", paper, False, TRAINING) for size in (small, real, 10 * real))
-        yield 10 * real, "train", label, False, None
+        yield from ((real, TRAIN, True), (real, BUILD, True), (10 * real, PREDICT, True), (10 * real, PLACE, False))
+        yield real, ("train", LABEL | {"method": "xgboost", "eliminate": True}, None), False  # The target is 120 s.
+        yield 10 * real, TRAIN, False
+
+
+def scores(out, peer_out):
+    """The macro-F1 on held-out replicates, ours and the peer's."""
+    ours = json.loads((out / "summary.json").read_text("utf-8"))["macro_f1_grouped"]
+    return f"{ours:.2f} against {json.loads((peer_out / 'scores.json').read_text('utf-8'))['grouped']:.2f}"
 
 
 def main(folder, real, long):
     folder.mkdir(parents=True, exist_ok=True)
     sizes = map(str, (real // 10, real, 10 * real))
     subprocess.run([sys.executable, "-c", MAKE, folder.resolve(), *sizes], cwd=Path(__file__).parent, check=True)
-    print("| job | cells | seconds | MB | peer | its seconds |\n|---|---|---|---|---|---|")
-    peers = {}
-    for size, command, options, python, peer in jobs(real, long):
-        path = str(folder / f"pam_{size}.csv")
+    print("| job | cells | seconds | MB | catch22 and XGBoost, seconds | times faster | macro-F1 on other replicates |")
+    print("|---|---|---|---|---|---|---|")
+    peers, peer_out = {}, folder / "nfkb-peer"
+    for size, (command, options, peer), python in jobs(real, long):
+        path, out = str(folder / f"pam_{size}.csv"), folder / f"nfkb-{command}"
         flags = [f"--{name}" + f"={value}" * (value is not True) for name, value in options.items()]
-        shell = ["-m", "macstate", "nfkb", command, path, *flags, "-o", str(folder / f"nfkb-{command}")]
+        shell = ["-m", "macstate", "nfkb", command, path, *flags, "-o", str(out)]
         call = ["-c", f"import macstate; macstate.nfkb.{command}({path!r}, **{options})"]
-        seconds, memory = measure(
-            [sys.executable, *(call if python else shell)], 1 if "label" in options or size > real else 2
-        )
+        repeats = 1 if size > real or (size == real and "label" in options) else 2
+        seconds, memory = measure([sys.executable, *(call if python else shell)], repeats)
         if peer and (peer, size) not in peers:
-            peers[peer, size] = f"{peer} | {measure([sys.executable, '-c', PEERS[peer], path], 1)[0]:.1f}"
+            peers[peer, size] = measure([sys.executable, PEER, peer, path, peer_out], repeats)[0]
+        theirs = f"{peers[peer, size]:.1f} | {peers[peer, size] / seconds:.1f}" if peer else " | "
+        # Cells drawn again are near copies of each other, which flatters any score.
+        f1 = scores(out, peer_out) if peer and size == real and "label" in options and not python else ""
         title = f"`nfkb {command} {' '.join(flags)}`{', from Python' * python}"
-        print(f"| {title} | {size:,} | {seconds:.1f} | {memory:,.0f} | {peers.get((peer, size), ' | ')} |", flush=True)
+        print(f"| {title} | {size:,} | {seconds:.1f} | {memory:,.0f} | {theirs} | {f1} |", flush=True)
 
 
 if __name__ == "__main__":

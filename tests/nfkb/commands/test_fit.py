@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from macstate import InputError, nfkb
 from macstate.cli import commands
-from macstate.nfkb.model import fitting, similarity
+from macstate.nfkb.model import experiment, fitting, similarity
 from macstate.nfkb.traces import MICROMOLAR_PER_UNIT, MINUTES, read_traces, traces_table
 from macstate.stats import embedding
 
@@ -137,6 +137,37 @@ def test_the_file_s_ligand_and_doses_are_used_and_cells_keep_their_input_rows(x)
     np.testing.assert_allclose(cells["tnfr_syn"], 8.224e-6, rtol=0.1)
 
 
+@pytest.mark.parametrize(
+    ("columns", "given"),
+    [
+        ({"condition": ["TNF_300pg", "10 ng/ml TNF-α"]}, ["TNF=0.3ng/mL", "TNF=10ng/mL"]),
+        ({"Concentration (ng/mL)": 10}, ["Pam3CSK=10ng/mL"] * 2),
+        ({"Ligand": "Pam3CSK4", "dose_ug_per_ml": [1, 0.1]}, ["Pam3CSK=1000ng/mL", "Pam3CSK=100ng/mL"]),
+        ({"condition": ["P3K_M0", "P3K_IL4"], "IL4_dose": 10}, ["Pam3CSK=100ng/mL"] * 2),
+    ],
+)
+def test_stimuli_are_read_as_people_label_them(x, columns, given):
+    traces = read_traces(table(x[:2], **columns))
+    found = experiment.stimuli(traces.design(), traces.inputs, None, None)
+    assert [str(found.conditions[at]) for at in found.of_cell] == given and not found.checks
+
+
+def test_a_file_named_after_another_ligand_is_not_fitted_as_the_default(x, tmp_path):
+    table(x[:2]).to_csv(tmp_path / "LPS_rep1.csv", index=False)
+    with pytest.raises(InputError, match=r"--ligand.*LPS_rep1"):
+        nfkb.fit(tmp_path / "LPS_rep1.csv")
+
+
+def test_a_few_odd_cells_raise_no_warning_and_a_fit_s_cells_can_be_simulated(x):
+    own = x[:8].copy()
+    own[0] = 0.06 * np.sin(MINUTES / 5)
+    result = nfkb.fit(table(own))
+    assert result.headline["cells_unexplained"] == 1
+    assert {check.status for check in result.checks if check.name == "Fits"} == {"pass"}
+    cells = result["cells"].rename(columns={"complex_deg": "lps_complex_deg"}).assign(lps_complex_deg_low=0.001)
+    assert len(nfkb.simulate(population=cells)["traces"]) == 8
+
+
 def test_a_constant_that_is_set_is_held(x):
     assert list(nfkb.fit(table(x[:1]), set="ikba_delay=20")["parameters"].index) == [*NAMES[:5], NAMES[6]]
 
@@ -171,7 +202,10 @@ def test_groups_are_compared_over_replicates_and_reported(x, show, monkeypatch):
         (table, {"parameters": "ikba_deg,k15"}, "same constant"),
         (table, {"penalty": -1}, "--penalty"),
         (lambda x: table(x, ligand="R848"), {}, "the model knows"),
-        (lambda x: table(x, dose_ng=range(len(x))), {}, "--dose 'dose_ng'"),
+        (lambda x: table(x, drug_conc=range(len(x))), {}, "--dose 'drug_conc'"),
+        (lambda x: table(x, **{"Dose (µg/L)": 100}), {}, "no dose of"),
+        (lambda x: table(x, stimulus="R848"), {}, "the model knows"),
+        (lambda x: table(x, sample="WT_TNF_rep1"), {}, "--ligand.*'WT_TNF_rep1'"),
     ],
 )
 def test_bad_input(x, change, options, message):

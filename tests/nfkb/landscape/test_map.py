@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -43,12 +42,23 @@ def test_new_cells_land_among_their_own_kind_and_old_ones_where_they_were(built,
     show(placed)
 
 
+# Compiling UMAP takes far longer than running a few cells without. Our own kernels must stay compiled.
+UNCOMPILED_UMAP = """
+from unittest.mock import patch
+from macstate.cli import main
+from macstate.nfkb.landscape import layout
+uncompiled = patch("numba.core.config.DISABLE_JIT", True)
+uncompiled(__import__)("umap")
+layout.umap_layout = uncompiled(layout.umap_layout)
+main()
+"""
+
+
 def test_umap_keeps_the_classes_apart_and_new_cells_join_their_own(tmp_path):
     ligands = ("TNF", "poly(I:C)")
     experiments(30, 1, ligands=ligands).to_csv(tmp_path / "cells.csv", index=False)
-    command = [sys.executable, "-m", "macstate", "nfkb", "map", "cells.csv", "--label=ligand", "--umap", "-o", "built"]
-    # Compiling UMAP takes far longer than running these few cells without.
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)
+    options = ["nfkb", "map", "cells.csv", "--label=ligand", "--umap", "-o", "built"]
+    subprocess.run([sys.executable, "-c", UNCOMPILED_UMAP, *options], cwd=tmp_path, check=True)
     old, plane = pd.read_csv(tmp_path / "built/cells.csv"), ["map_1", "map_2"]
     new = nfkb.map(experiments(10, 1, ligands=ligands, seed=1), model=tmp_path / "built")["cells"]
     assert not np.allclose(old[plane], old[["fpc_1", "fpc_2"]], atol=0.1)
@@ -70,6 +80,12 @@ def test_the_threat_axis_is_the_linear_discriminant_of_balanced_classes():
     theirs = LinearDiscriminantAnalysis().fit(values[copied], side[copied]).decision_function(values)
     ratio = threat.project(threat.discriminant(values, side), values) / theirs
     assert ratio.min() > 0 and np.ptp(ratio) < 1e-3 * ratio.mean()
+
+
+def test_only_microbial_ligands_stand_against_tnf():
+    ligands = pd.Categorical(np.repeat(["TNF 10 ng/mL", "IL-1β", "LPS"], 40))
+    values = np.random.default_rng(0).normal(size=(120, 6)) + 3 * (ligands == "LPS")[:, None]
+    assert threat.threat_axis(values, ligands, pd.Categorical([1, 2] * 60), 0).accuracy > 0.95
 
 
 @pytest.mark.parametrize("options", [{"label": "state"}, {"label": "ligand", "within": "state"}])

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from planted_responses import responses
+from scipy import ndimage, optimize
 from scipy.special import softmax
 from scipy.stats import kendalltau
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import log_loss
 
-from macstate.nfkb.learn import balance, calibration, descriptors, networks, pruning, trees
-from macstate.nfkb.learn.evaluation import balanced_f1
+from macstate.nfkb.learn import balance, boosting, calibration, descriptors, networks, novelty, pruning, trees
 from macstate.nfkb.library import CODONS, NAMES, codon_of
 
 RNG = np.random.default_rng(0)
@@ -47,19 +47,23 @@ def test_pruning_drops_echoes_constants_and_empty_columns():
 
 
 def test_saved_trees_and_shap_values_give_xgboost_s_own_numbers():
-    booster = trees.boost_as_published(GAPPY, LABELS, 3, trees.validation_cells(LABELS, 0))
+    booster = trees.boost_as_published(GAPPY, LABELS, 3, 0)
     margins = trees.total(trees.from_booster(booster, 3), GAPPY)
     np.testing.assert_allclose(softmax(margins, 1), booster.inplace_predict(GAPPY), atol=1e-5)
     assert np.ptp(margins - trees.shap_values(booster, GAPPY).sum(axis=2), axis=0).max() < 1e-4
 
 
-def test_each_stage_of_boosting_keeps_its_own_columns_and_builds_on_the_last():
+@pytest.mark.parametrize("cells", [2000, 6000])
+def test_boosting_finds_the_true_probabilities_of_a_column_and_of_an_interaction(cells):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(3000, 100)).astype(np.float32)
-    truth = softmax(np.outer(values[:, 77], [-1, 0, 1]), 1)
-    labels = (rng.random((3000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    model = trees.boost_gently(values[:2000], labels[:2000], 3, 0)
-    assert np.abs(softmax(trees.total(model, values[2000:]), 1) - truth[2000:]).mean() < 0.1
+    values = rng.normal(size=(cells + 1000, 20)).astype(np.float32)
+    product = np.sign(values[:, 3] * values[:, 5])
+    truth = softmax(np.outer(values[:, 17], [-1, 1, 0, 0]) + np.outer(product, [0, 0, 1, -1]), 1)
+    labels = (rng.random((len(values), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    model = boosting.fit(values[:cells], labels[:cells], 4, 0)
+    assert (
+        np.abs(softmax(boosting.margins(model, values[cells:]), 1) - truth[cells:]).mean() < 0.09
+    )  # Without the interaction, 0.12.
 
 
 def test_a_saved_forest_gives_scikit_learn_s_own_numbers():
@@ -96,7 +100,17 @@ def test_calibration_undoes_overconfidence():
     assert np.abs(mended - softmax(margins, 1)).mean() < 0.015
 
 
-def test_balanced_f1_is_scikit_learn_s_with_class_weights():
-    calls = VALUES[:, :3].argmax(axis=1)
-    theirs = f1_score(LABELS, calls, average="macro", sample_weight=balance.class_weights(LABELS))
-    assert balanced_f1(LABELS, calls, 3) == pytest.approx(theirs)
+def test_the_filters_are_scipy_s():
+    x = responses(5, 0.2, 0.5, np.random.default_rng(0)).astype(np.float32)
+    for own in (x, x[:, :13]):
+        np.testing.assert_array_equal(descriptors._closed(own, 19), ndimage.grey_closing(own, (1, 19)))
+        theirs = ndimage.gaussian_filter1d(own, 5.6, mode="nearest")
+        np.testing.assert_allclose(descriptors._smooth(own, 5.6), theirs, atol=1e-5)
+
+
+def test_the_nearest_mixture_is_that_of_non_negative_least_squares():
+    rng = np.random.default_rng(0)
+    centres, means = np.split(rng.normal(size=(32, 30)).cumsum(axis=1) / 5, [12])
+    system = np.vstack([centres.T, np.full(12, 1e3)])
+    theirs = [optimize.nnls(system, np.r_[mean, 1e3])[1] / np.sqrt(30) for mean in means]
+    np.testing.assert_allclose(np.sqrt(novelty._squared_drifts(centres, means)), theirs, atol=0.01)

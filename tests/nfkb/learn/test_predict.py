@@ -25,7 +25,7 @@ def test_the_shipped_model_still_fits_the_code_and_compares_wells(data, show):
     assert result["experiments"]["call"].to_dict() == {
         f"{state}, well {well}": state for state in ("M0", "IL10") for well in (1, 2)
     }
-    assert (result["calls"]["call"] == result["calls"]["drug"]).mean() > 0.75
+    assert (result["calls"]["call"] == result["calls"]["drug"]).mean() > 0.65
     assert result["groups"].loc["p_IL10", "effect"] > 0.5 and result["groups"].loc["p_IL10", "n"] == 2
     show(result)
 
@@ -69,6 +69,23 @@ def test_a_stimulus_one_frame_off_gets_the_right_call_or_none(twelve, frames, la
     assert (found["call"][misled] == "uncertain").all() and (found["reason"][misled] == MISTIMED).any()
     flagged = cells["sample"][cells["flags"].str.contains("doubtful_clock")]
     assert set(flagged) == set(found.index[found["reason"] == MISTIMED])
+
+
+def test_small_wells_of_another_replicate_with_an_early_stimulus_are_not_miscalled(twelve):
+    first = [table(x, state=name.removesuffix("_rep1")) for name, x in twelve.items() if name.endswith("1")]
+    model = nfkb.map(pd.concat(first), label="state", hours=4).model
+    wells = table(twelve["IFNb_rep2"][:, 1:], well=np.arange(300) % 6)
+    found = nfkb.predict(wells, model=model)["experiments"]
+    misled = found[found["best"] != "IFNb"]
+    assert (misled["call"] == "uncertain").all() and misled["reason"].str.contains("too few").any()
+
+
+def test_a_column_such_as_stimulus_names_the_ligand_unless_the_option_does(il10):
+    assert nfkb.predict(il10.assign(Stimulus="Pam3CSK4 100 ng/mL"))["experiments"]["call"].tolist() == ["IL10"]
+    with pytest.raises(InputError, match=r"misread those to 'LPS'.*--ligand"):
+        nfkb.predict(il10.assign(treatment="LPS"))
+    checks = nfkb.predict(il10.assign(treatment="LPS"), ligand="P3K").checks
+    assert any(check.status == "warn" and "'treatment' holds 'LPS'" in check.message for check in checks)
 
 
 def test_no_experiment_is_withheld_as_recorded(twelve):

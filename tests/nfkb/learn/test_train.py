@@ -10,7 +10,7 @@ from planted_responses import experiments, responses, table
 
 from macstate import InputError, nfkb
 from macstate.cli import commands
-from macstate.nfkb.learn import elimination
+from macstate.nfkb.learn import elimination, importance
 from macstate.nfkb.learn.jobs import Jobs
 from macstate.nfkb.learn.study import Study
 from macstate.nfkb.traces import read_traces
@@ -20,6 +20,10 @@ HOSTILE = "=<img src=x onerror=alert(1)>"
 
 def study(cells, label="ligand", **options):
     return Study.of(read_traces(cells), label, method="xgboost", **options)
+
+
+def evaluated(study):
+    return Jobs().run(study.judging())[0]
 
 
 def warnings(checks):
@@ -77,9 +81,9 @@ def test_the_default_trains_without_torch_and_the_lstm_names_its_extra(monkeypat
     cells = experiments(10, 1, ligands=("TNF", "LPS"))
     with monkeypatch.context() as patch:
         patch.setattr("macstate.core.errors.importlib.import_module", lambda name: __import__("no_" + name))
-        assert Study.of(read_traces(cells), "ligand", hours=1).evaluate(Jobs()).headline()["macro_f1"] > 0.8
+        assert evaluated(Study.of(read_traces(cells), "ligand", hours=1)).headline()["macro_f1"] > 0.8
         with pytest.raises(InputError, match=r"\[deep\]"):
-            Study.of(read_traces(cells), "ligand", method="lstm").evaluate(Jobs())
+            evaluated(Study.of(read_traces(cells), "ligand", method="lstm"))
 
 
 def test_a_dish_s_quirks_flatter_random_cells_and_do_not_pass_for_a_class():
@@ -88,7 +92,7 @@ def test_a_dish_s_quirks_flatter_random_cells_and_do_not_pass_for_a_class():
     dishes = [
         table(responses(25, own[at], 0, rng), drug=name, rep=at) for name, own in onsets.items() for at in range(4)
     ]
-    judged = study(pd.concat(dishes), "drug").evaluate(Jobs())
+    judged = evaluated(study(pd.concat(dishes), "drug"))
     found = judged.headline()
     assert found["macro_f1"] > 0.75 and found["macro_f1_grouped"] < 0.6 and found["p"] > 0.05
     assert judged.strictest.probabilities.max(axis=1).mean() < 0.6
@@ -97,7 +101,7 @@ def test_a_dish_s_quirks_flatter_random_cells_and_do_not_pass_for_a_class():
 
 def test_a_class_in_one_replicate_is_named_and_not_scored_across_replicates():
     cells = experiments().query("not (ligand == 'TNF' and replicate == 2)")
-    judged = study(cells).evaluate(Jobs())
+    judged = evaluated(study(cells))
     assert "In one replicate only, and so left out of the held-out-replicate score: 'TNF'" in warnings(judged.checks())
     assert set(judged.experiments["label"]) == {"LPS", "poly(I:C)"} and judged.headline()["macro_f1_grouped"] > 0.8
 
@@ -172,7 +176,7 @@ def test_elimination_keeps_the_planted_features_and_never_sees_its_test_cells(mo
     (chosen,) = found[found["selected"]].itertuples()
     assert set(chosen.features.split(";")) == {"a", "b"} and chosen.macro_f1 > 0.9
 
-    library[elimination.stratified_folds(labels, 5, 0) == 0] = rng.normal(size=(60, 6))
+    library[importance.samplings(labels, 0)[0]] = rng.normal(size=(60, 6))
     again = elimination.eliminate(library, labels, list("xyz"), 0, Jobs())
     pd.testing.assert_frame_equal(again.drop(columns="macro_f1"), found.drop(columns="macro_f1"))
     assert again["macro_f1"].max() < 0.5

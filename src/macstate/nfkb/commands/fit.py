@@ -70,7 +70,7 @@ def fit(
     penalty
         The weight of the pull towards the baseline. The paper's is 0.1.
     intervals
-        Add a 90% interval for each cell and parameter, from refits. The run takes three times as long.
+        Add a 90% interval for each cell and parameter, from refits. The run takes about twice as long.
     map
         Add a UMAP of up to 2,000 cells, with their dissimilarities and neighbourhoods as tables.
     group, control, reference, within, replicate, pair
@@ -95,7 +95,7 @@ def fit(
     design = traces.design(
         group=group, control=control, reference=reference, within=within, replicate=replicate, pair=pair
     )
-    given = experiment.stimuli(design, ligand, dose)
+    given = experiment.stimuli(design, traces.inputs, ligand, dose)
     constants = load().constants | changed
     chosen = _chosen(parameters, given.conditions[0].ligands, constants, changed)
     x, usable, unit_checks = experiment.micromolar(traces, _ceiling(chosen, constants), converted=gain is not None)

@@ -12,15 +12,14 @@ from macstate.core.errors import InputError, choose, optional
 from macstate.core.result import Report, Result
 from macstate.core.running import command
 from macstate.nfkb.landscape import layout, sections, threat
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn import sections as learning
 from macstate.nfkb.learn.calling import Called
 from macstate.nfkb.learn.classifier import Classifier, ModelSource, classifier_for
-from macstate.nfkb.learn.evaluation import fits_needed
-from macstate.nfkb.learn.importance import SAMPLINGS
-from macstate.nfkb.learn.jobs import running
+from macstate.nfkb.learn.jobs import Jobs
 from macstate.nfkb.learn.labels import MOST_CLASSES
-from macstate.nfkb.learn.ligands import LIGAND, find_column, given_ligands
 from macstate.nfkb.learn.study import Study
+from macstate.nfkb.ligands import given_ligands, ligand_column
 from macstate.nfkb.traces import MINUTES, Reading, Traces, read_traces
 from macstate.report.page import render
 
@@ -94,10 +93,8 @@ def _refuse(options: dict[str, Any], why: str) -> None:
 
 def _build(study: Study, ligand: str | None, space: str, umap: bool, progress: Progress | None) -> Result:
     cells, labels = study.cells, study.labels
-    with running(fits_needed(labels) + 1 + SAMPLINGS * (space == "features"), progress) as jobs:
-        judged = study.evaluate(jobs)
-        classifier = study.classifier(judged, ligand, jobs)
-        features = list(study.importances(jobs).index[: layout.DIMENSIONS]) if space == "features" else None
+    classifier, judged, shap = study.learn(Jobs(progress=progress), ligand, explain=space == "features")
+    features = list(shap.index[: layout.DIMENSIONS]) if space == "features" else None
     landscape = dict(layout.build(cells, labels.codes, features, umap, study.seed))
     table = layout.place(landscape, cells, labels.classes, built_from=True)
     composition = layout.composition(landscape, cells, labels, study.seed)
@@ -120,7 +117,7 @@ def _build(study: Study, ligand: str | None, space: str, umap: bool, progress: P
         page=lambda result: render(result, _report(result, landscape, colourings)),
     )
     design = cells.source.design().take(cells.used)
-    if (column := find_column(design, LIGAND)) and 1 < len(design.labels(column).categories) <= MOST_CLASSES:
+    if (column := ligand_column(design)) and 1 < len(design.labels(column).categories) <= MOST_CLASSES:
         colourings[column] = design.labels(column)
         if (weights := _add_ligands(result, study, colourings[column], column)) is not None:
             landscape["threat"], table["threat"] = weights, threat.project(weights, threat.codon_values(cells.library))
@@ -142,13 +139,13 @@ def _add_ligands(result: Result, study: Study, ligands: pd.Categorical, column: 
     result.tables["threat"] = ranked
     result.headline |= {"threat_accuracy": axis.accuracy, "threat_weights": axis.codons.to_dict()}
     result.answer += (
-        f" The threat axis tells TNF from the other ligands in {axis.accuracy:.0%} of held-out cells"
+        f" The threat axis tells TNF from the microbial ligands in {axis.accuracy:.0%} of held-out cells"
         f"{' of other replicates' * axis.grouped}; {' in '.join(ranked[list(conditions)].iloc[0])} lies highest."
     )
     return axis.weights
 
 
-def _report(result: Result, landscape: layout.Arrays, colourings: dict[str, pd.Categorical]) -> Report:
+def _report(result: Result, landscape: Arrays, colourings: dict[str, pd.Categorical]) -> Report:
     methods = f"The landscape is {sections.description(landscape)}. {learning.training_methods(result)}"
     parts = [*sections.built(result, landscape, colourings), *sections.ligands(result)]
     return Report(_TITLE, parts, methods, learning.CITATIONS)

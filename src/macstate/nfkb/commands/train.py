@@ -10,12 +10,13 @@ from macstate.core.chunks import Progress
 from macstate.core.errors import InputError
 from macstate.core.result import Check, Report, Result
 from macstate.core.running import command
-from macstate.core.workers import Scheduler
+from macstate.core.workers import Scheduler, started
 from macstate.nfkb.learn import elimination, sections, specificity
 from macstate.nfkb.learn.calibration import probability_table
-from macstate.nfkb.learn.evaluation import GROUPED, RANDOM, Evaluation, fits_needed
-from macstate.nfkb.learn.importance import SAMPLINGS, importance_tables
-from macstate.nfkb.learn.jobs import Jobs, running
+from macstate.nfkb.learn.evaluation import GROUPED, RANDOM, Evaluation
+from macstate.nfkb.learn.importance import importance_tables
+from macstate.nfkb.learn.jobs import Jobs
+from macstate.nfkb.learn.labels import FOLDS
 from macstate.nfkb.learn.methods import DEFAULT
 from macstate.nfkb.learn.networks import MOST_EPOCHS
 from macstate.nfkb.learn.specificity import Strata
@@ -83,23 +84,23 @@ def train(
     )
     strata = Strata.of(study.labels, reference, seed) if within else None
     parts = len(strata.rows) if strata else 0
-    planned = (1 + parts) * (fits_needed(study.labels) + SAMPLINGS) + 1 + eliminate * max(parts, 1) * elimination.TASKS
+    later = parts * 2 * FOLDS + eliminate * max(parts, 1) * elimination.TASKS
     folder = job_folder(checkpoints, "train", *study.identity(), eliminate)
 
-    with running(planned, progress, folder, workers, scheduler) as jobs:
-        judged = study.evaluate(jobs)
+    with started(workers, scheduler) as executor:
+        jobs = Jobs(executor, progress, folder, later)
+        classifier, judged, shap = study.learn(jobs, ligand, explain=True)
         result = Result(
             command="nfkb train",
             answer=judged.sentence(),
-            tables={"calls": _held_out_calls(study, judged), **judged.tables()},
+            tables={"calls": _held_out_calls(study, judged), **judged.tables(), **importance_tables(shap)},
             inputs=traces.inputs,
             decisions=study.decisions(),
             checks=[*study.checks(), *judged.checks()],
             headline=judged.headline(),
-            model=study.classifier(judged, ligand, jobs).to_file(),
+            model=classifier.to_file(),
             page=lambda result: render(result, _report(result, study)),
         )
-        result.tables |= importance_tables(study.importances(jobs))
         if strata:
             _add_specificity(result, study, strata, jobs)
         if eliminate:
@@ -120,8 +121,8 @@ def _held_out_calls(study: Study, judged: Evaluation) -> pd.DataFrame:
 
 
 def _add_specificity(result: Result, study: Study, strata: Strata, jobs: Jobs) -> None:
-    judged = {name: study.evaluate(jobs, rows) for name, rows in strata.rows.items()}
-    shap = {name: study.importances(jobs, rows) for name, rows in strata.rows.items()}
+    judged = dict(zip(strata.rows, jobs.run(*map(study.judging, strata.rows.values())), strict=True))
+    shap = dict(zip(strata.rows, jobs.run(*map(study.explaining, strata.rows.values())), strict=True))
     result.tables |= specificity.compare_strata(judged, strata.reference) | specificity.compare_importances(shap)
     result.tables["divergence"] = specificity.divergences(study.cells.library, study.labels, strata, study.seed)
     result.answer += f" {specificity.sentence(result['strata'], strata.reference)}"

@@ -1,18 +1,17 @@
 """A landscape: a space of ten numbers for each trace, reference cells in it, and their places on a plane."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import sample_each
 from macstate.nfkb.learn.cells import Cells
 from macstate.nfkb.learn.labels import Labels
 from macstate.stats.embedding import NEIGHBOURS, nearest, neighbour_shares, umap_layout
+from macstate.stats.validation import held_out_parts
 
 DIMENSIONS = 10
 _MOST_REFERENCES = 3000
-Arrays = Mapping[str, np.ndarray]
 
 
 def principal_axes(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +91,7 @@ def composition(landscape: Arrays, cells: Cells, labels: Labels, seed: int) -> p
 
     found = {"all": shares(landscape["rows"])}
     if (folds := labels.grouped_folds) is not None:
-        held_out = folds == np.unique(folds[folds >= 0])[:, None]
+        held_out = held_out_parts(folds)
         parts = [shares(np.flatnonzero(~held)[equal_sample(labels.codes[~held], seed)], held) for held in held_out]
         found["other replicates"] = pd.concat(parts)
     tables = {name: table.groupby(level=0).mean().reindex(labels.classes) for name, table in found.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.result import Result, Section
-from macstate.nfkb.landscape.layout import Arrays
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.calling import Called
 from macstate.nfkb.learn.sections import by_class, class_colours, matrix
 from macstate.nfkb.traces import MINUTES

@@ -5,13 +5,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist, pdist
+import scipy
 
 from macstate.nfkb.learn.balance import sample_each
-from macstate.nfkb.learn.labels import FOLDS, LEAST_CELLS, Labels
-from macstate.nfkb.learn.ligands import HOST_LIGAND, UNSTIMULATED, usual_name
+from macstate.nfkb.learn.labels import FOLDS, LEAST_CELLS, replicate_folds
 from macstate.nfkb.library import CODONS
-from macstate.stats.validation import cross_predict, stratified_folds
+from macstate.nfkb.ligands import HOST, MICROBIAL, source_of
+from macstate.stats.discriminant import Discriminant, class_moments, shrunk
+from macstate.stats.validation import balanced_accuracy, cross_predict, stratified_folds
 
 # Singh et al. use six codons, and name no feature for the seventh.
 FEATURES = {name: codon.feature for name, codon in CODONS.items() if name != "LAS"}
@@ -40,28 +41,25 @@ def project(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def discriminant(values: np.ndarray, microbial: np.ndarray) -> np.ndarray:
     """Fisher's, with the two sides weighted equally, as copying the fewer cells would."""
-    sides, sd = (values[~microbial], values[microbial]), values.std(axis=0) + 1e-12
-    spread = np.mean([np.cov(side.T / sd[:, None], bias=True) for side in sides], axis=0)
-    host, other = (side.mean(axis=0) for side in sides)
-    direction = np.linalg.solve(spread + 1e-9 * np.eye(len(sd)), (other - host) / sd)
-    direction /= sd * np.sqrt(max(direction @ spread @ direction, 1e-12))
-    return np.r_[direction, -direction @ (host + other) / 2]
+    means, covariance = class_moments(values, microbial)
+    return Discriminant.of(means, shrunk(covariance, 0)).axis()
 
 
 def threat_axis(values: np.ndarray, ligands: pd.Categorical, replicates: pd.Categorical, seed: int) -> Threat | None:
-    """None unless there are cells given TNF and cells given another ligand."""
-    names = np.array([*map(usual_name, ligands.categories), UNSTIMULATED])[ligands.codes]
-    rows = np.flatnonzero((names != UNSTIMULATED) & np.isfinite(values).all(axis=1))
-    values, microbial = values[rows], names[rows] != HOST_LIGAND
+    """None unless there are cells given TNF and cells given a ligand that is known to be microbial."""
+    source = np.array([*map(source_of, ligands.categories), None])[ligands.codes]
+    host, microbial = source == HOST, np.isin(source, MICROBIAL)
+    rows = np.flatnonzero((host | microbial) & np.isfinite(values).all(axis=1))
+    values, microbial = values[rows], microbial[rows]
     if min(microbial.sum(), (~microbial).sum()) < LEAST_CELLS:
         return None
-    sides = Labels(pd.Categorical(microbial), pd.Categorical(np.zeros(len(rows))), replicates[rows], {})
-    folds = stratified_folds(sides.codes, FOLDS, seed) if sides.grouped_folds is None else sides.grouped_folds
-    calls = cross_predict(folds, lambda held: project(discriminant(values[~held], microbial[~held]), values[held]) > 0)
-    accuracy = np.mean([(calls[microbial == side] == side).mean() for side in (False, True)])
-    weights = discriminant(values, microbial)
+    sides = microbial.astype(int)
+    grouped = replicate_folds(sides, sides, replicates.codes[rows])
+    folds = stratified_folds(sides, FOLDS, seed) if grouped is None else grouped
+    calls = cross_predict(folds, lambda held: project(discriminant(values[~held], sides[~held]), values[held]) > 0)
+    weights = discriminant(values, sides)
     codons = pd.Series(weights[:-1] * values.std(axis=0), list(FEATURES))
-    return Threat(weights, codons, float(accuracy), sides.grouped_folds is not None)
+    return Threat(weights, codons, balanced_accuracy(sides, calls.astype(int)), grouped is not None)
 
 
 def rank_conditions(threat: np.ndarray, conditions: pd.DataFrame, replicates: pd.Categorical) -> pd.DataFrame:
@@ -76,6 +74,7 @@ def rank_conditions(threat: np.ndarray, conditions: pd.DataFrame, replicates: pd
 def convergence(values: np.ndarray, ligands: pd.Categorical, states: pd.Categorical, seed: int) -> pd.DataFrame:
     """For each state and pair of ligands: the mean distance between their cells over the mean distance among each
     one's own, in standardised codons. At 1 the two have converged."""
+    cdist, pdist = scipy.spatial.distance.cdist, scipy.spatial.distance.pdist
     rows = np.flatnonzero(np.isfinite(values).all(axis=1) & (ligands.codes >= 0))
     points = values / (values[rows].std(axis=0) + 1e-12) if len(rows) else values
     kinds = states.codes.astype(int) * len(ligands.categories) + ligands.codes

@@ -2,29 +2,32 @@
 
 import numpy as np
 import pandas as pd
-import scipy
-from scipy.special import log_softmax, softmax
 
 from macstate.nfkb.learn.balance import class_weights
 
 # A forest gives exact zeros, and one wrong zero would decide the fit.
 _FLOOR = 1e-3
 _TEMPERATURES = (0.5, 100.0)
-LEAST_LEAD = 0.05
+
+
+def softmax(margins: np.ndarray) -> np.ndarray:
+    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    return softmax(np.log(probabilities + _FLOOR) / temperature, axis=1)
+    return softmax(np.log(probabilities + _FLOOR) / temperature)
 
 
 def fit_temperature(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """The softening under which held-out cells' true classes are likeliest, with the classes weighted equally."""
     logs, weights = np.log(probabilities + _FLOOR), class_weights(labels)
-
-    def loss(log_temperature: float) -> float:
-        return -weights @ log_softmax(logs / np.exp(log_temperature), axis=1)[np.arange(len(labels)), labels]
-
-    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded").x))
+    true, (low, high) = weights @ logs[np.arange(len(labels)), labels], _TEMPERATURES
+    while high > 1.001 * low:
+        middle = np.sqrt(low * high)
+        too_sure = weights @ (softmax(logs / middle) * logs).sum(axis=1) > true
+        low, high = (middle, high) if too_sure else (low, middle)
+    return float(high)
 
 
 def pool(probabilities: np.ndarray, experiments: np.ndarray, classes: list[str]) -> pd.DataFrame:

@@ -12,9 +12,10 @@ from macstate.core.result import Check, Result
 from macstate.core.tables import distinct
 from macstate.nfkb.learn import clock, novelty
 from macstate.nfkb.learn.calibration import pool, probability_table
-from macstate.nfkb.learn.cells import Cells, hours_of, in_chunks
+from macstate.nfkb.learn.cells import Cells, hours_of
 from macstate.nfkb.learn.classifier import Classifier
 from macstate.nfkb.learn.labels import LEAST_CELLS, UNCERTAIN, grouping_columns, replicate_columns
+from macstate.nfkb.ligands import contradiction_checks
 from macstate.nfkb.traces import Traces
 from macstate.stats.basic import cross_counts
 from macstate.stats.groups import Comparison, compare
@@ -31,8 +32,10 @@ _WARNINGS = {
     ),
     MISTIMED: ("Clock", "doubtful_clock", "Check when the stimulus was given (--stimulus-frame), and the units."),
 }
-_CONDITION = re.compile(r"(?i)condition|treatment|group|state|genotype|ligand|dose|sample")
-_MOST_UNLIKE_CELLS = 0.25
+_CONDITION = re.compile(
+    r"(?i)condition|treatment|drug|group|state|polari[sz]ation|genotype|ligand|stimulus|dose|sample"
+)
+_MOST_UNLIKE_CELLS, _STANDARD_ERRORS = 0.25, 2
 _MOST_NAMED = 6
 
 
@@ -51,22 +54,21 @@ class Called:
     @classmethod
     def of(cls, traces: Traces, classifier: Classifier, design: Design) -> "Called":
         cells, classes = classifier.cells(traces), classifier.settings.classes
-        (probabilities, likenesses), design = classifier.judge(cells), design.take(cells.used)
+        (probabilities, likenesses, strange, views), design = classifier.judge(cells), design.take(cells.used)
         calls = pd.Categorical.from_codes(probabilities.argmax(axis=1), classes)
         scores = probability_table(probabilities, classes)
-        strange = in_chunks(lambda x: novelty.of_cells(classifier.parts["novelty"], x), cells.x)
         table = pd.concat([pd.DataFrame({"call": calls}), scores], axis=1).assign(novelty=strange)
 
         experiment, names = _experiments(design)
         experiments = pool(probabilities, experiment, classes).set_axis(pd.Index(names, name="experiment"))
         shares = cross_counts(experiment, calls.codes, (len(names), len(classes))) / experiments[["cells"]].to_numpy()
         experiments = experiments.join(pd.DataFrame(shares, experiments.index, classes).add_prefix("share_")).assign(
-            novelty=novelty.of_experiments(classifier.parts["novelty"], cells.x, experiment).round(3),
+            novelty=novelty.of_experiments(classifier.parts["novelty"], views, experiment).round(3),
             unlike_cells=np.bincount(experiment, strange > 1) / experiments["cells"],
         )
         best = pd.Index(classes).get_indexer(experiments["best"])
-        mistimed = clock.in_doubt(classifier.parts["clock"], likenesses, experiment, best)
-        doubts = _doubts(experiments, classifier.settings.least_lead, mistimed)
+        clearance = clock.clearance(classifier.parts["clock"], likenesses, experiment, best)
+        doubts = _doubts(experiments, classifier.settings.least_lead, clearance)
         experiments.insert(0, "call", experiments["best"].where(doubts == "", UNCERTAIN))
         experiments.insert(1, "reason", doubts)
         comparison = compare(scores, design, cells=True) if design.group else None
@@ -107,15 +109,14 @@ class Called:
         source, own = self.cells.source, self.classifier
         tested = own.provenance["macro_f1_grouped"] is not None
         checks = [*source.checks, *self.cells.checks(), *own.unit_checks(source)]
+        if own.settings.ligand:
+            checks += contradiction_checks(self.design, source.inputs, own.settings.ligand.split("+"))
         checks.append(Check("Model", "pass" if tested else "warn", own.credentials()))
         for reason, (name, flag, advice) in _WARNINGS.items():
             if count := int((self.experiments["reason"] == reason).sum()):
                 start = f"No call for {count} of {len(self.experiments)} experiments: {reason}."
                 message = f"{start} Their cells are flagged {flag}: do not use those calls. {advice}"
                 checks.append(Check(name, "warn", message))
-        share = float((self.table["novelty"] > 1).mean())
-        message = f"{share:.1%} of cells are flagged unlike_training, against 1% of the training cells."
-        checks.append(Check("Novelty", "warn" if share > 0.05 else "pass", message))
         return checks + (self.comparison.checks if self.comparison else [])
 
     def _decisions(self) -> dict[str, Any]:
@@ -152,11 +153,13 @@ def _experiments(design: Design) -> tuple[np.ndarray, list[str]]:
     return experiment, distinct(map(", ".join, zip(*named, strict=True)))
 
 
-def _doubts(experiments: pd.DataFrame, least_lead: float, mistimed: np.ndarray) -> np.ndarray:
+def _doubts(experiments: pd.DataFrame, least_lead: float, clearance: np.ndarray) -> np.ndarray:
+    too_close = np.fmax(least_lead, _STANDARD_ERRORS * experiments["lead_error"])
     doubts = {
-        f"under {LEAST_CELLS} cells": experiments["cells"] < LEAST_CELLS,
         UNLIKE: (experiments["novelty"] > 1) | (experiments["unlike_cells"] > _MOST_UNLIKE_CELLS),
-        "two classes are too close": experiments["lead"] <= np.fmax(least_lead, 2 * experiments["lead_error"]),
-        MISTIMED: mistimed,
+        f"under {LEAST_CELLS} cells": experiments["cells"] < LEAST_CELLS,
+        "two classes are too close": experiments["lead"] <= too_close,
+        MISTIMED: clearance <= 0,
+        "too few cells to rule out an early or late stimulus": clearance <= _STANDARD_ERRORS,
     }
     return np.select(list(doubts.values()), list(doubts), "")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,12 @@ FRAMES_PER_HOUR = round(60 / FRAME_MINUTES)
 LEAST_FRAMES = FRAMES_PER_HOUR + 1
 # A recording may end this many frames before the model's, and lack this share of all frames.
 SHORTFALL, _MOST_MISSING = 3, 0.15
-_CELLS_AT_ONCE = 500
+CELLS_AT_ONCE = 500
 # In background SDs: far past any response, and well short of overflow in single precision.
 _MOST_VALUE = 1e4
 # These need the baseline's level, which many files lack. A model that used them would call those files wrongly.
 _NEED_BASELINE = ["max_fold_change", "pk1_width"]
+Output = TypeVar("Output")
 REASONS = {
     "too_short": "end too early",
     "incomplete": f"lack over {_MOST_MISSING:.0%} of their frames in the hours used",
@@ -130,7 +132,6 @@ def _frames_in(hours: float) -> int:
     return min(int(hours * FRAMES_PER_HOUR + 1e-6) + 1, FRAMES)
 
 
-def in_chunks(work: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+def in_chunks(work: Callable[[np.ndarray], Output], values: np.ndarray) -> list[Output]:
     """`work` on a few rows at a time, in threads."""
-    starts = range(0, len(values), _CELLS_AT_ONCE)
-    return np.concatenate(list(map_chunks(lambda start: work(values[start : start + _CELLS_AT_ONCE]), starts)))
+    return list(map_chunks(work, np.split(values, range(CELLS_AT_ONCE, len(values), CELLS_AT_ONCE))))

@@ -1,10 +1,10 @@
 """A trained classifier: making it, saving it, and calling new cells with it."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,20 @@ from macstate._version import __version__
 from macstate.core.errors import InputError, listing
 from macstate.core.modelfile import ModelFile
 from macstate.core.result import Check
-from macstate.nfkb.learn import clock, descriptors, novelty
-from macstate.nfkb.learn.calibration import LEAST_LEAD, tempered
+from macstate.nfkb.learn import Arrays, clock, descriptors, novelty
+from macstate.nfkb.learn.calibration import tempered
 from macstate.nfkb.learn.cells import FRAMES_PER_HOUR, SHORTFALL, Cells, hours_of, in_chunks, recorded
 from macstate.nfkb.learn.evaluation import Evaluation
-from macstate.nfkb.learn.jobs import Jobs
-from macstate.nfkb.learn.ligands import given_ligands
+from macstate.nfkb.learn.jobs import Plan
+from macstate.nfkb.learn.labels import Labels
 from macstate.nfkb.learn.methods import METHODS, Training
+from macstate.nfkb.ligands import given_ligands
 from macstate.nfkb.traces import Traces
 from macstate.resources import RESOURCES
 
 KIND = "nfkb classifier"
 SHIPPED_LIGAND, SHIPPED_HOURS = "Pam3CSK", (8, 4, 2)
+_LEAST_LEAD = 0.05
 ModelSource = str | os.PathLike[str] | ModelFile | None
 
 
@@ -46,16 +48,27 @@ class Settings:
     descriptors: int = descriptors.VERSION
 
 
+class Judged(NamedTuple):
+    """What a classifier sees in cells, a row each."""
+
+    probabilities: np.ndarray
+    likenesses: np.ndarray
+    """For `clock.clearance`."""
+    novelty: np.ndarray
+    views: dict[str, np.ndarray]
+    """For `novelty.of_experiments`."""
+
+
 @dataclass(frozen=True)
 class Classifier:
     settings: Settings
-    parts: dict[str, Mapping[str, np.ndarray]]
+    parts: dict[str, Arrays]
     """The arrays of the `method`, of the `novelty` and `clock` tests and, if there is one, of the `landscape`."""
     provenance: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def trained(
-        cls, method: str, cells: Cells, training: Training, judged: Evaluation, ligand: str | None, jobs: Jobs
+        cls, method: str, cells: Cells, parts: dict[str, Arrays], judged: Evaluation, ligand: str | None
     ) -> "Classifier":
         labels, source, experiments = judged.labels, cells.source, judged.experiments
         ligands, gain = given_ligands(source.take(cells.used).design(), ligand), source.decisions.get("gain", 1.0)
@@ -69,13 +82,8 @@ class Classifier:
             gain=gain if isinstance(gain, float) else None,
             ligand=ligands[0] if len(ligands) == 1 else None,
             temperature=judged.strictest.temperature,
-            least_lead=max([LEAST_LEAD, *experiments["lead"][experiments["call"] != experiments["label"]]]),
+            least_lead=max([_LEAST_LEAD, *experiments["lead"][experiments["call"] != experiments["label"]]]),
         )
-        parts = {
-            "method": jobs.run(METHODS[method].fit, [training])[0],
-            "novelty": novelty.fit(cells.x, labels.codes, labels.experiment, labels.grouped_folds, training.seed),
-            "clock": clock.fit(cells.x, labels.codes, training.seed),
-        }
         trained_on = [Path(name).name for name in source.inputs]
         return cls(settings, parts, {"macstate": __version__, "trained_on": trained_on, **judged.headline()})
 
@@ -86,7 +94,7 @@ class Classifier:
     @classmethod
     def load(cls, model: str | os.PathLike[str] | ModelFile) -> "Classifier":
         if not isinstance(model, ModelFile):
-            model = ModelFile.load(Path(model) / "model" if Path(model).is_dir() else Path(model))
+            model = ModelFile.load(Path(model))
         if model.kind != KIND:
             raise InputError(f"That is a {model.kind!r} model. Give one from `macstate nfkb train` or `nfkb map`.")
         if model.settings.get("descriptors") != descriptors.VERSION or model.settings.get("method") not in METHODS:
@@ -122,19 +130,23 @@ class Classifier:
         message = f"The training cells were read with --gain {self.settings.gain:.6g}, and these with another."
         return [Check("Units", "warn", message)]
 
-    def judge(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's probabilities, and its `clock.likeness`. They are found together to describe it only once."""
+    def judge(self, cells: Cells) -> Judged:
         method = METHODS[self.settings.method]
         x, inputs = cells.x, method.inputs(cells)
 
-        def both(rows: np.ndarray) -> np.ndarray:
-            values = method.expand(inputs[rows])
+        def chunk(rows: np.ndarray) -> list[np.ndarray]:
+            values, views = method.expand(inputs[rows]), novelty.views(x[rows])
             described = values if method.expand is descriptors.describe else descriptors.describe(x[rows])
-            probabilities = method.probabilities(self.parts["method"], values)
-            return np.hstack([probabilities, clock.likeness(self.parts["clock"], described)])
+            return [
+                tempered(method.probabilities(self.parts["method"], values), self.settings.temperature),
+                clock.likeness(self.parts["clock"], described),
+                novelty.of_cells(self.parts["novelty"], views),
+                *views.values(),
+            ]
 
-        raw, likenesses = np.hsplit(in_chunks(both, np.arange(len(x))), [len(self.settings.classes)])
-        return tempered(raw, self.settings.temperature), likenesses
+        chunks = in_chunks(chunk, np.arange(len(x)))
+        probabilities, likenesses, strange, *views = map(np.concatenate, zip(*chunks, strict=True))
+        return Judged(probabilities, likenesses, strange, dict(zip(novelty.VIEWS, views, strict=True)))
 
     def credentials(self) -> str:
         known = self.provenance
@@ -145,6 +157,16 @@ class Classifier:
             f"{start} {known['macro_f1_grouped']:.2f} for single cells of held-out replicates, and named "
             f"{known['experiments_named']} of {known['experiments']} held-out experiments."
         )
+
+
+def plan(method: str, cells: Training, labels: Labels) -> Plan:
+    """For a classifier's `parts`."""
+    tasks = {
+        "method": partial(METHODS[method].fit, cells),
+        "clock": partial(clock.fit, cells.x, cells.labels, cells.seed),
+        "novelty": partial(novelty.fit, cells.x, cells.labels, labels.experiment, labels.grouped_folds, cells.seed),
+    }
+    return Plan(list(tasks.values()), lambda parts: dict(zip(tasks, parts, strict=True)))
 
 
 def shipped_path(hours: int) -> Path:
@@ -167,6 +189,8 @@ def classifier_for(traces: Traces, model: ModelSource, ligand: str | None) -> Cl
         raise InputError(
             f"The model knows only responses to {own}, and would misread those to {listing(others)}. Keep the {own} "
             "cells with --subset, or train a model on your ligand with `macstate nfkb train`."
+            + f" If all were given {own}, say so with --ligand."
+            * (ligand is None)
         )
     return classifier
 

@@ -5,20 +5,20 @@ withholding every call that a shift can change would leave few. Instead a linear
 of five clocks, and tells them apart by the rest of the response.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import sample_evenly
+from macstate.nfkb.learn.cells import CELLS_AT_ONCE
 from macstate.nfkb.learn.descriptors import describe, gain_direction
 from macstate.nfkb.traces.levels import frame_noise
+from macstate.stats.discriminant import Discriminant, class_moments
 
 _DELAYS = np.arange(-2, 3)
 _MOST_CELLS, _SHRINKAGE, _GAIN_VARIANCE = 6000, 0.3, 3
-# Where the clock looks wrong, the call must lie this share of the way from the boundary to its own centre.
-_CLEAR = 0.25
-Arrays = Mapping[str, np.ndarray]
+# Where either class needs a wrong clock, cells must lie this share of the way from the boundary to their centre.
+_CLEAR = 0.15
 
 
 def delayed(x: np.ndarray, frames: int, seed: int = 0) -> np.ndarray:
@@ -30,30 +30,30 @@ def delayed(x: np.ndarray, frames: int, seed: int = 0) -> np.ndarray:
 
 def fit(x: np.ndarray, labels: np.ndarray, seed: int) -> Arrays:
     rows = sample_evenly(labels, _MOST_CELLS, seed)
-    x, labels, centres, scatter = x[rows], labels[rows], [], []
+    x, labels, moments = x[rows], labels[rows], []
     for delay in _DELAYS.tolist():
-        values = describe(delayed(x, delay, seed))
-        centres.append(pd.DataFrame(values).groupby(labels).mean().to_numpy())
-        rest = values - centres[-1][labels]
-        scatter.append(rest.T @ rest / len(x))
-    mean, spread, gain = np.mean(centres, axis=(0, 1)), np.mean(scatter, 0, float), gain_direction(x, labels, seed)
-    offsets = np.vstack(centres) - mean
-    variances = spread.diagonal() + offsets.var(axis=0) + 1e-6
+        chunks = np.array_split(delayed(x, delay, seed), len(x) // CELLS_AT_ONCE + 1)
+        moments.append(class_moments(np.vstack([describe(chunk) for chunk in chunks]), labels))
+    centres, spread = np.vstack([means for means, _ in moments]), np.mean([own for _, own in moments], 0, float)
+    variances, gain = spread.diagonal() + centres.var(axis=0) + 1e-6, gain_direction(x, labels, seed)
     spread += np.diag(_SHRINKAGE * variances) + _GAIN_VARIANCE * np.outer(gain, gain)
-    weights = np.linalg.solve(spread, offsets.T).astype(np.float32)
-    return {"mean": mean, "weights": weights, "products": offsets @ weights}
+    return Discriminant.of(centres, spread)._asdict()
 
 
 def likeness(model: Arrays, described: np.ndarray) -> np.ndarray:
-    """Cells x (clocks x classes): log likelihoods, but for a constant. They are linear, so they may be averaged."""
-    return (described - model["mean"]) @ model["weights"] - model["products"].diagonal() / 2
+    """Cells x (clocks x classes)."""
+    return Discriminant(**model).likeness(described)
 
 
-def in_doubt(model: Arrays, likenesses: np.ndarray, experiments: np.ndarray, calls: np.ndarray) -> np.ndarray:
-    """For each experiment: whether another class, at any clock, fits its mean as well as the called one does."""
-    means, products = pd.DataFrame(likenesses).groupby(experiments).mean().to_numpy(), model["products"]
+def clearance(model: Arrays, likenesses: np.ndarray, experiments: np.ndarray, calls: np.ndarray) -> np.ndarray:
+    """For each experiment: by how many standard errors the called class fits its cells better than any other class
+    does at any clock."""
+    products = model["products"]
     clocks, classes = np.divmod(np.arange(len(products)), len(products) // len(_DELAYS))
-    called, each = classes == calls[:, None], np.arange(len(means))
-    own, rival = (np.where(allowed, means, -np.inf).argmax(axis=1) for allowed in (called, ~called))
-    lead_at_centre = (products[own, own] + products[rival, rival]) / 2 - products[own, rival]
-    return means[each, own] - means[each, rival] <= _CLEAR * lead_at_centre * (_DELAYS[clocks[own]] != 0)
+    called = classes == calls[:, None]
+    own = np.where(called, pd.DataFrame(likenesses).groupby(experiments).mean(), -np.inf).argmax(axis=1)
+    leads = pd.DataFrame(np.take_along_axis(likenesses, own[experiments, None], 1) - likenesses).groupby(experiments)
+    leads_at_centre = (products[own, own][:, None] + products.diagonal()) / 2 - products[own]
+    mistimed = _DELAYS[clocks] != 0
+    needed = _CLEAR * leads_at_centre * (mistimed[own, None] | mistimed)
+    return np.where(called, np.inf, (leads.mean() - needed) / (leads.sem() + 1e-9)).min(axis=1)

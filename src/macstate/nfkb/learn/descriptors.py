@@ -7,11 +7,11 @@ here: after a change, raise VERSION and rebuild the shipped ones.
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
 
+from macstate.core.compiled import kernel
 from macstate.nfkb.learn.balance import sample_evenly
 
-VERSION = 2
+VERSION = 3
 # Frames around which values are averaged: every one while the response rises, then ever fewer.
 _KNOTS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 20, 23, 26, 30, 34, 39, 45, 52, 60, 70, 82, 97)
 _PHASES = (0, 5, 12, 24, 45, 70, 97)
@@ -24,7 +24,7 @@ _RISE_SHARES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1)
 _AFTER_ONSET = np.array([-2, -1, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 19, 22, 26])
 _FIRST_PEAK, _RISE = 30, 10
 _DILATIONS, _MOTIF_LENGTH, _MOTIFS = (1, 2, 4), 7, 24
-_GAIN_STEP, _CELLS_FOR_GAIN = 1.2, 400
+_GAIN_STEP, _CELLS_FOR_GAIN = 1.2, 120
 MOTIF_COLUMNS = 2 * len(_DILATIONS) * _MOTIFS * len(_MOTIF_PHASES)
 
 
@@ -33,7 +33,7 @@ def describe(x: np.ndarray) -> np.ndarray:
     x = x.astype(np.float32)
     height = np.maximum(_smooth(x, 1)[:, :_FIRST_PEAK].max(axis=1, keepdims=True), 0) + 0.5
     # Faults of segmentation show as short dips, so the upper envelope is nearer the true response.
-    upper = ndimage.grey_closing(x, (1, 5))
+    upper = _closed(x, 5)
     parts = [
         level(x),
         *_shape(x, upper, height),
@@ -41,8 +41,8 @@ def describe(x: np.ndarray) -> np.ndarray:
         *_texture(x),
         *_spreads(x),
         *_dips(x, upper),
-        *_motifs(np.arcsinh(x), 0),
-        *_motifs(np.arcsinh(2 * x / height), 1),
+        _motifs(np.arcsinh(x), 0),
+        _motifs(np.arcsinh(2 * x / height), 1),
     ]
     return np.column_stack(parts).astype(np.float32, copy=False)
 
@@ -64,7 +64,22 @@ def roughness(x: np.ndarray) -> np.ndarray:
 
 @cache
 def _smoother(frames: int, width: float) -> np.ndarray:
-    return ndimage.gaussian_filter1d(np.eye(frames, dtype=np.float32), width, mode="nearest")
+    """Frames x frames: a Gaussian filter, for which the trace stays level past its ends."""
+    offsets = np.arange(-round(4 * width), round(4 * width) + 1)
+    bell, clock = np.exp(-0.5 * (offsets / width) ** 2), np.arange(frames)[:, None]
+    matrix = np.zeros((frames, frames), np.float32)
+    np.add.at(matrix, ((clock + offsets).clip(0, frames - 1), clock), bell / bell.sum())
+    return matrix
+
+
+def _closed(x: np.ndarray, width: int) -> np.ndarray:
+    """With every dip filled that is narrower than `width` frames."""
+    by_frame = x.T
+    for extreme in (np.maximum, np.minimum):
+        by_frame, span = by_frame[np.arange(-(width // 2), x.shape[1] + width // 2).clip(0, x.shape[1] - 1)], 1
+        while step := min(span, width - span):
+            by_frame, span = extreme(by_frame[step:], by_frame[:-step]), span + step
+    return np.ascontiguousarray(by_frame.T)
 
 
 def _smooth(x: np.ndarray, width: float) -> np.ndarray:
@@ -137,23 +152,47 @@ def _spreads(x: np.ndarray) -> list[np.ndarray]:
 
 def _dips(x: np.ndarray, upper: np.ndarray) -> list[np.ndarray]:
     """The depth of short and long dips, and the height of short and long spikes."""
-    short = (upper - x, x - ndimage.grey_opening(x, (1, 5)))
-    long = (ndimage.grey_closing(x, (1, 15)) - upper, upper - ndimage.grey_opening(upper, (1, 19)))
+    short = (upper - x, x + _closed(-x, 5))
+    long = (_closed(x, 15) - upper, upper + _closed(-upper, 19))
     return [np.log(_around(gap, _PHASES) + 0.02) for gap in (*short, *long)]
 
 
-def _motifs(x: np.ndarray, seed: int) -> list[np.ndarray]:
+def _motifs(x: np.ndarray, seed: int) -> np.ndarray:
     """How strongly each of some fixed random wiggles occurs in each phase."""
-    draws, parts = np.random.RandomState(seed), []  # Unlike Generator's, this stream never changes.
-    for dilation in _DILATIONS:
-        wiggles = draws.normal(size=(_MOTIF_LENGTH, _MOTIFS)).cumsum(axis=0)
-        wiggles -= wiggles.mean(axis=0)
-        wiggles *= 4 / np.linalg.norm(wiggles, axis=0)
-        weights = np.vstack([wiggles, -draws.uniform(-0.3, 1, _MOTIFS)]).astype(np.float32)
-        frames = np.arange(x.shape[1])[:, None] + dilation * (np.arange(_MOTIF_LENGTH + 1) - _MOTIF_LENGTH // 2)
-        windows = x.take(frames, axis=1, mode="clip")
-        windows[:, :, -1] = 1  # Carries the threshold.
-        match = windows.reshape(-1, len(weights)) @ weights
-        match = np.tanh(np.maximum(match, 0, out=match), out=match).reshape(*x.shape, _MOTIFS)
-        parts.append(np.sqrt(_tents(x.shape[1], _MOTIF_PHASES).T @ match).reshape(len(x), -1))
-    return parts
+    matches = _match(np.ascontiguousarray(x.T), *_wiggles(seed), _tents(x.shape[1], _MOTIF_PHASES))
+    return np.sqrt(matches).reshape(-1, len(x)).T
+
+
+@cache
+def _wiggles(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their shapes, the frames between their points, and the match below which each counts as absent."""
+    draws, shapes, thresholds = np.random.RandomState(seed), [], []  # Unlike Generator's, this stream never changes.
+    for _ in _DILATIONS:
+        walks = draws.normal(size=(_MOTIF_LENGTH, _MOTIFS)).cumsum(axis=0)
+        walks -= walks.mean(axis=0)
+        shapes += list((4 * walks / np.linalg.norm(walks, axis=0)).T)
+        thresholds += list(draws.uniform(-0.3, 1, _MOTIFS))
+    return np.array(shapes, np.float32), np.repeat(_DILATIONS, _MOTIFS), np.array(thresholds, np.float32)
+
+
+@kernel(error_model="numpy", fastmath={"contract", "nnan", "nsz"})
+def _match(
+    x: np.ndarray, shapes: np.ndarray, dilations: np.ndarray, thresholds: np.ndarray, phases: np.ndarray
+) -> np.ndarray:
+    """Wiggles x phases x cells, from frames x cells: the mean match, held between 0 and 1."""
+    frames, cells = x.shape
+    out, match = np.zeros((len(shapes), phases.shape[1], cells), np.float32), np.empty(cells, np.float32)
+    for wiggle in range(len(shapes)):
+        for frame in range(frames):
+            match.fill(-thresholds[wiggle])
+            for point in range(_MOTIF_LENGTH):
+                row = min(max(frame + dilations[wiggle] * (point - _MOTIF_LENGTH // 2), 0), frames - 1)
+                weight = shapes[wiggle, point]
+                for cell in range(cells):
+                    match[cell] += weight * x[row, cell]
+            for phase in range(phases.shape[1]):
+                share = phases[frame, phase]
+                if share > 0:
+                    for cell in range(cells):
+                        out[wiggle, phase, cell] += share * min(max(match[cell], np.float32(0)), np.float32(1))
+    return out

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from macstate.nfkb.learn import trees
-from macstate.nfkb.learn.evaluation import balanced_f1
-from macstate.nfkb.learn.importance import SAMPLINGS, importances, pruned
+from macstate.nfkb.learn import importance, trees
 from macstate.nfkb.learn.jobs import Jobs
-from macstate.nfkb.learn.labels import FOLDS
-from macstate.stats.validation import stratified_folds
+from macstate.stats.validation import macro_f1
 
 START = 20
 KEPT_SHARE = 0.9
-TASKS = SAMPLINGS + START * (START + 1) // 2 + START + 2
+TASKS = importance.SAMPLINGS + START * (START + 1) // 2 + START + 2
 
 
 @dataclass(frozen=True)
@@ -29,9 +26,8 @@ class _Trial:
     def __call__(self, columns: list[int]) -> float:
         values, classes, scores = self.values[:, columns], self.labels.max() + 1, []
         for test in self.tests:
-            own = self.labels[~test]
-            booster = trees.boost_as_published(values[~test], own, classes, trees.validation_cells(own, self.seed))
-            scores.append(balanced_f1(self.labels[test], trees.calls(booster, values[test]), classes))
+            booster = trees.boost_as_published(values[~test], self.labels[~test], classes, self.seed)
+            scores.append(macro_f1(self.labels[test], trees.calls(booster, values[test]), balanced=True))
         return float(np.mean(scores))
 
 
@@ -41,18 +37,17 @@ def eliminate(library: pd.DataFrame, labels: np.ndarray, classes: list[str], see
     A fifth of the cells take no part in pruning, ranking or elimination, and give `macro_f1`. The others give
     `macro_f1_selection`, by which features were chosen, and which therefore flatters.
     """
-    test = stratified_folds(labels, FOLDS, seed) == 0
-    features, own = pruned(library[~test], seed), labels[~test]
-    names = importances(features, own, classes, seed, jobs).index
-    inner = stratified_folds(own, FOLDS, seed + 1)
-    choose = _Trial(features[names].to_numpy(), own, [inner == fold for fold in range(SAMPLINGS)], seed)
+    test = importance.samplings(labels, seed)[0]
+    features, own = importance.pruned(library[~test], seed), labels[~test]
+    names = jobs.run(importance.plan(features, own, classes, seed))[0].index
+    choose = _Trial(features[names].to_numpy(), own, importance.samplings(own, seed + 1), seed)
 
     sets = [list(range(size)) for size in dict.fromkeys((len(names), min(START, len(names))))]
-    scores = jobs.run(choose, sets)
+    scores = jobs.each(choose, sets)
     while len(sets[-1]) > 1:
         # The least important goes on a tie.
         candidates = [[column for column in sets[-1] if column != dropped] for dropped in reversed(sets[-1])]
-        tried = jobs.run(choose, candidates)
+        tried = jobs.each(choose, candidates)
         sets.append(candidates[np.argmax(tried)])
         scores.append(max(tried))
 
@@ -61,7 +56,7 @@ def eliminate(library: pd.DataFrame, labels: np.ndarray, classes: list[str], see
         {
             "size": list(map(len, sets)),
             "macro_f1_selection": scores,
-            "macro_f1": jobs.run(_Trial(library[names].to_numpy(), labels, [test], seed), sets),
+            "macro_f1": jobs.each(_Trial(library[names].to_numpy(), labels, [test], seed), sets),
             "selected": np.arange(len(sets)) == enough[-1],
             "features": [";".join(names[columns]) for columns in sets],
         }

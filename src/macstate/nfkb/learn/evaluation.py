@@ -10,26 +10,14 @@ import pandas as pd
 from macstate.core.errors import listing
 from macstate.core.result import Check
 from macstate.nfkb.learn.calibration import fit_temperature, pool, tempered
-from macstate.nfkb.learn.jobs import Jobs
+from macstate.nfkb.learn.jobs import Plan
 from macstate.nfkb.learn.labels import ALWAYS_TRAINING, FOLDS, Labels
 from macstate.nfkb.learn.methods import METHODS, Training
 from macstate.nfkb.learn.null import Null, cell_null, experiment_null
 from macstate.stats.basic import cross_counts
-from macstate.stats.validation import macro_f1, stratified_folds
+from macstate.stats.validation import class_f1, held_out_parts, in_sample_order, macro_f1, stratified_folds
 
 RANDOM, GROUPED = "random cells", "held-out replicates"
-
-
-def class_f1(confusion: np.ndarray) -> np.ndarray:
-    """From true x called classes. NaN for a class with no true cell."""
-    actual = confusion.sum(axis=1)
-    return 2 * confusion.diagonal() / np.where(actual > 0, actual + confusion.sum(axis=0), np.nan)
-
-
-def balanced_f1(truth: np.ndarray, calls: np.ndarray, classes: int) -> float:
-    """The macro-F1 that classes of equal size would have, as in Singh et al."""
-    counts = cross_counts(truth, calls, (classes, classes))
-    return float(np.nanmean(class_f1(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))))
 
 
 @dataclass(frozen=True)
@@ -42,15 +30,22 @@ class HeldOut:
     probabilities: np.ndarray
     temperature: float
 
+    @classmethod
+    def of(cls, labels: np.ndarray, folds: np.ndarray, results: list[np.ndarray]) -> "HeldOut":
+        """From the probabilities of each held-out part, which are calibrated here."""
+        rows, raw = np.flatnonzero(folds != ALWAYS_TRAINING), in_sample_order(held_out_parts(folds), results)
+        temperature = fit_temperature(raw, labels[rows])
+        return cls(rows, labels[rows], folds[rows], tempered(raw, temperature), temperature)
+
     @cached_property
     def calls(self) -> np.ndarray:
         return self.probabilities.argmax(axis=1)
 
     def scores(self) -> dict[str, float]:
-        by_fold = [macro_f1(self.truth[own], self.calls[own]) for own in self.folds == np.unique(self.folds)[:, None]]
+        by_fold = [macro_f1(self.truth[own], self.calls[own]) for own in held_out_parts(self.folds)]
         return {
             "macro_f1": macro_f1(self.truth, self.calls),
-            "macro_f1_balanced": balanced_f1(self.truth, self.calls, self.probabilities.shape[1]),
+            "macro_f1_balanced": macro_f1(self.truth, self.calls, balanced=True),
             "worst_fold": min(by_fold),
             "best_fold": max(by_fold),
             "folds": len(by_fold),
@@ -156,31 +151,20 @@ class Evaluation:
         return checks
 
 
-def fits_needed(labels: Labels) -> int:
-    return FOLDS + (0 if labels.grouped_folds is None else len(set(labels.grouped_folds) - {ALWAYS_TRAINING}))
+def plan(method: str, cells: Training, labels: Labels) -> Plan:
+    """For an `Evaluation`."""
+    random, grouped = stratified_folds(labels.codes, FOLDS, cells.seed), labels.grouped_folds
+    parts = held_out_parts(random) + ([] if grouped is None else held_out_parts(grouped))
+    null = [] if grouped is None else [partial(experiment_null, cells.values, labels, grouped, cells.seed)]
 
+    def finish(results: list[Any]) -> Evaluation:
+        of_cells = HeldOut.of(labels.codes, random, results[:FOLDS])
+        if grouped is None:
+            return Evaluation(labels, {RANDOM: of_cells}, cell_null(labels.codes, of_cells.calls, random, cells.seed))
+        of_replicates = HeldOut.of(labels.codes, grouped, results[FOLDS:-1])
+        return Evaluation(labels, {RANDOM: of_cells, GROUPED: of_replicates}, Null(*results[-1]))
 
-def evaluate(method: str, cells: Training, labels: Labels, jobs: Jobs) -> Evaluation:
-    schemes = {RANDOM: stratified_folds(labels.codes, FOLDS, cells.seed)}
-    if labels.grouped_folds is not None:
-        schemes[GROUPED] = labels.grouped_folds
-    tasks = [(split, fold) for split, folds in schemes.items() for fold in np.unique(folds[folds >= 0])]
-    judged = {split: np.empty((len(labels.codes), cells.classes)) for split in schemes}
-    results = jobs.run(partial(_hold_out, method, cells), [schemes[split] == fold for split, fold in tasks])
-    for (split, fold), probabilities in zip(tasks, results, strict=True):
-        judged[split][schemes[split] == fold] = probabilities
-
-    splits = {}
-    for split, folds in schemes.items():
-        rows = np.flatnonzero(folds >= 0)
-        truth, raw = labels.codes[rows], judged[split][rows]
-        temperature = fit_temperature(raw, truth)
-        splits[split] = HeldOut(rows, truth, folds[rows], tempered(raw, temperature), temperature)
-    if GROUPED in splits:
-        null = experiment_null(cells.values, labels, schemes[GROUPED], cells.seed)
-    else:
-        null = cell_null(labels.codes, splits[RANDOM].calls, schemes[RANDOM], cells.seed)
-    return Evaluation(labels, splits, null)
+    return Plan([*(partial(_hold_out, method, cells, part) for part in parts), *null], finish)
 
 
 def _hold_out(method: str, cells: Training, held_out: np.ndarray) -> np.ndarray:

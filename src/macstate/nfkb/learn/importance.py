@@ -7,11 +7,11 @@ import pandas as pd
 
 from macstate.nfkb.learn import trees
 from macstate.nfkb.learn.balance import class_weights, sample_evenly
-from macstate.nfkb.learn.jobs import Jobs
+from macstate.nfkb.learn.jobs import Plan
 from macstate.nfkb.learn.labels import FOLDS
 from macstate.nfkb.learn.pruning import prune
 from macstate.nfkb.library import CODONS, codon_of
-from macstate.stats.validation import stratified_folds
+from macstate.stats.validation import held_out_parts, stratified_folds
 
 SAMPLINGS = 3
 _CELLS_EXPLAINED = 300
@@ -21,17 +21,24 @@ def pruned(library: pd.DataFrame, seed: int) -> pd.DataFrame:
     return library.iloc[:, prune(library.to_numpy(), seed)]
 
 
-def importances(features: pd.DataFrame, labels: np.ndarray, classes: list[str], seed: int, jobs: Jobs) -> pd.DataFrame:
-    """Features x classes, the most important first: the mean size of the SHAP values of held-out cells."""
-    work = partial(_explain, features.to_numpy(), labels, len(classes), seed)
-    table = pd.DataFrame(np.mean(jobs.run(work, range(SAMPLINGS)), axis=0, dtype=float), features.columns, classes)
-    return table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")].rename_axis("feature")
+def samplings(labels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """A few fifths of the cells, to hold out in turn."""
+    return held_out_parts(stratified_folds(labels, FOLDS, seed))[:SAMPLINGS]
 
 
-def _explain(values: np.ndarray, labels: np.ndarray, classes: int, seed: int, fold: int) -> np.ndarray:
-    held_out = stratified_folds(labels, FOLDS, seed) == fold
-    own = labels[~held_out]
-    booster = trees.boost_as_published(values[~held_out], own, classes, trees.validation_cells(own, seed))
+def plan(features: pd.DataFrame, labels: np.ndarray, classes: list[str], seed: int) -> Plan:
+    """For features x classes, the most important first: the mean size of the SHAP values of held-out cells."""
+
+    def finish(results: list[np.ndarray]) -> pd.DataFrame:
+        table = pd.DataFrame(np.mean(results, axis=0, dtype=float), features.columns, classes)
+        return table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")].rename_axis("feature")
+
+    explain = partial(_explain, features.to_numpy(), labels, len(classes), seed)
+    return Plan([partial(explain, held_out) for held_out in samplings(labels, seed)], finish)
+
+
+def _explain(values: np.ndarray, labels: np.ndarray, classes: int, seed: int, held_out: np.ndarray) -> np.ndarray:
+    booster = trees.boost_as_published(values[~held_out], labels[~held_out], classes, seed)
     rows = np.flatnonzero(held_out)[sample_evenly(labels[held_out], _CELLS_EXPLAINED, seed)]
     return np.average(np.abs(trees.shap_values(booster, values[rows])), 0, class_weights(labels[rows])).T
 

@@ -1,14 +1,21 @@
-"""Running a command's several rounds of fits as one job, with one count of progress and one set of checkpoints."""
+"""Running a command's many fits as one job, with one count of progress and one set of checkpoints."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from macstate.core.chunks import Progress, map_chunks
-from macstate.core.workers import Scheduler, started
+
+
+class Plan(NamedTuple):
+    """Tasks that can run side by side, and what to make of their results."""
+
+    tasks: Sequence[Callable[[], Any]]
+    finish: Callable[[list[Any]], Any] = list
 
 
 @dataclass
@@ -16,30 +23,29 @@ class Jobs:
     executor: Executor | None = None
     progress: Progress | None = None
     checkpoints: Path | None = None
-    planned: int = 0
-    """About how many tasks all rounds have."""
+    later: int = 0
+    """About how many tasks follow those of the first `run`."""
+    _planned: int = 0
     _done: int = 0
-    _rounds: int = 0
 
-    def run(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        self._rounds += 1
-        folder = self.checkpoints and self.checkpoints / str(self._rounds)
-        results = []
-        for result in map_chunks(work, tasks, executor=self.executor, checkpoints=folder):
+    def run(self, *plans: Plan) -> list[Any]:
+        """Each plan's outcome. Their tasks share one queue, so that no core waits for another plan to end."""
+        tasks, results = [task for plan in plans for task in plan.tasks], []
+        self._planned = self._planned or len(tasks) + self.later
+        folder = self.checkpoints and self.checkpoints / str(self._done)
+        # A worker is sent the function once, so the cells that tasks share travel inside it.
+        work, numbers = partial(_do, tasks), range(len(tasks))
+        for result in map_chunks(work, numbers, executor=self.executor, in_flight=len(tasks), checkpoints=folder):
             results.append(result)
             self._done += 1
             if self.progress:
-                self.progress(self._done, max(self.planned, self._done))
-        return results
+                self.progress(self._done, max(self._planned, self._done))
+        unread = iter(results)
+        return [plan.finish(list(islice(unread, len(plan.tasks)))) for plan in plans]
+
+    def each(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self.run(Plan([partial(work, item) for item in items]))[0]
 
 
-@contextmanager
-def running(
-    planned: int,
-    progress: Progress | None = None,
-    checkpoints: Path | None = None,
-    workers: int | None = None,
-    scheduler: Scheduler = None,
-) -> Iterator[Jobs]:
-    with started(workers, scheduler) as executor:
-        yield Jobs(executor, progress, checkpoints, planned)
+def _do(tasks: Sequence[Callable[[], Any]], number: int) -> Any:
+    return tasks[number]()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from macstate.core.design import Design, one_level
 from macstate.core.errors import InputError, listing
-from macstate.nfkb.learn.ligands import LIGAND, SOURCE, find_column, sources
+from macstate.nfkb.ligands import SOURCE, ligand_column, sources
 from macstate.stats.validation import grouped_folds
 
 FOLDS = 5
@@ -18,10 +18,11 @@ UNCERTAIN = "uncertain"
 ALWAYS_TRAINING = -1
 # In order of preference: the larger the unit that is held out, the less it shares with the rest.
 _REPLICATES = [
-    re.compile(rf"(?i)({name})[\W_]?(id|no|number)?")
+    re.compile(rf"(?i)({name})[\W_]*(id|no|num|number|name)?\W*")
     for name in (
         r"(bio(logical)?.?)?rep(licate)?",
-        "experiment|batch|donor|mouse",
+        "exp(t|eriment)?|batch|donor|mouse|animal",
+        "date|plate",
         "well",
         "movie",
         "file",
@@ -40,7 +41,8 @@ class Labels:
 
     @classmethod
     def of(cls, design: Design, label: str) -> "Labels":
-        if label.casefold() == SOURCE and not find_column(design, SOURCE) and (ligand := find_column(design, LIGAND)):
+        derived = label.casefold() == SOURCE and SOURCE not in map(str.casefold, design.columns)
+        if derived and (ligand := ligand_column(design)):
             label, values = SOURCE, sources(design.labels(ligand))
         else:
             label, values = design.column(label), design.labels(label)
@@ -66,7 +68,7 @@ class Labels:
     def codes(self) -> np.ndarray:
         return self.label.codes.astype(int)
 
-    def take(self, rows: np.ndarray) -> "Labels":
+    def take(self, rows: np.ndarray | slice) -> "Labels":
         label, stratum, replicate = (
             own[rows].remove_unused_categories() for own in (self.label, self.stratum, self.replicate)
         )
@@ -83,25 +85,18 @@ class Labels:
         """Cells of one class, stratum and replicate share a number."""
         return pd.DataFrame(self.by_role).groupby(list(self.columns), observed=True).ngroup().to_numpy()
 
+    @property
+    def first_cells(self) -> np.ndarray:
+        """The row of one cell of each experiment."""
+        return np.unique(self.experiment, return_index=True)[1]
+
     def experiments(self) -> pd.DataFrame:
-        first = np.unique(self.experiment, return_index=True)[1]
-        return pd.DataFrame(self.by_role).iloc[first].reset_index(drop=True)
+        return pd.DataFrame(self.by_role).iloc[self.first_cells].reset_index(drop=True)
 
     @cached_property
     def grouped_folds(self) -> np.ndarray | None:
-        """Folds of whole replicates, or None if no two classes can be tested so.
-
-        A class that lies in one fold could never be called when held out, and stays in every training part.
-        """
-        replicates, most = self.replicate.codes, FOLDS
         kinds = self.codes * len(self.stratum.categories) + self.stratum.codes
-        if pd.Series(self.codes).groupby(replicates).nunique().max() == 1:
-            # Each fold takes some of every class, or the held-out classes would be the poorest in training.
-            counts = pd.Series(replicates).groupby(self.codes).nunique()
-            most = min([FOLDS, *counts[counts > 1]])
-        folds = grouped_folds(kinds, replicates, most)
-        testable = pd.Series(folds).groupby(self.codes).nunique().to_numpy() > 1
-        return np.where(testable[self.codes], folds, ALWAYS_TRAINING) if testable.sum() > 1 else None
+        return replicate_folds(self.codes, kinds, self.replicate.codes)
 
     def refuse_unfit(self) -> None:
         column, sizes = self.columns["label"], np.bincount(self.codes)
@@ -119,6 +114,21 @@ class Labels:
             )
         if UNCERTAIN in self.classes:
             raise InputError(f"{UNCERTAIN!r} cannot be a class. Leave those cells' labels blank.")
+
+
+def replicate_folds(classes: np.ndarray, kinds: np.ndarray, replicates: np.ndarray) -> np.ndarray | None:
+    """Folds of whole replicates, over which the `kinds` of cell are spread; or None if no two classes can be tested so.
+
+    A class that lies in one fold could never be called when held out, and stays in every training part.
+    """
+    most = FOLDS
+    if pd.Series(classes).groupby(replicates).nunique().max() == 1:
+        # Each fold takes some of every class, or the held-out classes would be the poorest in training.
+        counts = pd.Series(replicates).groupby(classes).nunique()
+        most = min([FOLDS, *counts[counts > 1]])
+    folds = grouped_folds(kinds, replicates, most)
+    testable = pd.Series(folds).groupby(classes).nunique().to_numpy() > 1
+    return np.where(testable[classes], folds, ALWAYS_TRAINING) if testable.sum() > 1 else None
 
 
 def replicate_columns(design: Design) -> list[str]:

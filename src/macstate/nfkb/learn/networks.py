@@ -1,18 +1,18 @@
 """The LSTM of Singh et al. and its dense comparator. PyTorch trains them, and NumPy runs them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from macstate.core.errors import optional
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import class_weights
 from macstate.nfkb.learn.trees import validation_cells
 
 UNITS, MOST_EPOCHS = 98, 100
 _BATCH, _PATIENCE, _CELLS_AT_ONCE = 32, 10, 1000
-Arrays = Mapping[str, np.ndarray]
 
 
 def fit_lstm(x: np.ndarray, labels: np.ndarray, classes: int, seed: int, epochs: int) -> dict[str, np.ndarray]:
@@ -39,7 +39,7 @@ def fit_dense(x: np.ndarray, labels: np.ndarray, classes: int, seed: int, epochs
 
 def lstm_margins(model: Arrays, x: np.ndarray) -> np.ndarray:
     state = output = np.zeros((len(x), UNITS), np.float32)
-    bias = model["bias_ih_l0"] + model["bias_hh_l0"]
+    bias, expit = model["bias_ih_l0"] + model["bias_hh_l0"], scipy.special.expit
     for frame in _standard(model, x).T:
         gates = frame[:, None] * model["weight_ih_l0"].T + output @ model["weight_hh_l0"].T + bias
         admit, keep, new, show = np.split(gates, 4, axis=1)

@@ -1,22 +1,22 @@
 """How unlike the training data a cell or an experiment is. Probabilities add up to 1 even for nonsense."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
-import scipy
 
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import sample_evenly
 from macstate.nfkb.learn.descriptors import level, roughness
 from macstate.stats.embedding import nearest
+from macstate.stats.validation import held_out_parts
 
-_VIEWS = {"level": level, "roughness": roughness}
+VIEWS = {"level": level, "roughness": roughness}
+"""The two sides of a trace that are compared with the training cells."""
 _REFERENCES, _CELLS_FOR_LIMIT, _NEIGHBOURS = 1000, 5000, 5
 _FAMILIAR = 0.99
 # An experiment may stray this many times as far as a held-out one did, and always this many SDs of the cells.
 _LEEWAY, _LEAST_DRIFT = 1.5, 0.25
 _MOST_CENTRES = 200
-Arrays = Mapping[str, np.ndarray]
+_MIXING_ROUNDS = 200
 
 
 def fit(x: np.ndarray, labels: np.ndarray, experiments: np.ndarray, folds: np.ndarray | None, seed: int) -> Arrays:
@@ -29,60 +29,60 @@ def fit(x: np.ndarray, labels: np.ndarray, experiments: np.ndarray, folds: np.nd
     _, first, sizes = np.unique(experiments, return_index=True, return_counts=True)
     chosen = sample_evenly(labels[first], _MOST_CENTRES, seed)
     model = {}
-    for name, view in _VIEWS.items():
-        points = view(x)
+    for name, points in views(x).items():
         model[f"{name}_sd"] = points.std(axis=0) + 0.05
-        points = (points / model[f"{name}_sd"]).astype(float)
-        model[name] = points[references].astype(np.float16)
+        points = points / model[f"{name}_sd"]
+        model[name] = points[references]
         model[f"{name}_limit"] = np.quantile(_distances(model[name], points[others]), _FAMILIAR, keepdims=True) + 1e-6
         model[f"{name}_centres"] = centres = _means(points, experiments)[chosen]
-        drifts = [0.0] if folds is None else _held_out_drifts(centres, sizes[chosen], folds[first[chosen]])
-        model[f"{name}_drift"] = np.array([max(_LEEWAY * max(drifts), _LEAST_DRIFT)])
+        drift = 0.0 if folds is None else _held_out_drift(centres, sizes[chosen], folds[first[chosen]])
+        model[f"{name}_drift"] = np.array([max(_LEEWAY * drift, _LEAST_DRIFT)])
     return model
 
 
-def of_cells(model: Arrays, x: np.ndarray) -> np.ndarray:
-    """Above 1, a cell's course or its roughness is further from the references than 99% of training cells' are."""
-    scores = [_distances(model[name], _points(model, name, x)) / model[f"{name}_limit"] for name in _VIEWS]
+def views(x: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: view(x) for name, view in VIEWS.items()}
+
+
+def of_cells(model: Arrays, seen: Arrays) -> np.ndarray:
+    """Above 1, one of a cell's `views` is further from the references than 99% of training cells' are."""
+    scores = [_distances(model[name], seen[name] / model[f"{name}_sd"]) / model[f"{name}_limit"] for name in seen]
     return np.max(scores, axis=0)
 
 
-def of_experiments(model: Arrays, x: np.ndarray, experiments: np.ndarray) -> np.ndarray:
-    """Above 1, an experiment's mean course or roughness is that of no mixture of the training experiments.
+def of_experiments(model: Arrays, seen: Arrays, experiments: np.ndarray) -> np.ndarray:
+    """Above 1, the mean of one of an experiment's `views` is that of no mixture of the training experiments.
 
     Cells vary so much that another microscope, dose or frame rate leaves most of them in range. Their mean shows it.
     """
     chance = 4 / np.bincount(experiments)  # Twice the standard error, squared.
     scores = []
-    for name in _VIEWS:
-        means = _means(_points(model, name, x), experiments)
-        drifts = np.array([_drift(model[f"{name}_centres"], mean) for mean in means])
-        scores.append(drifts / np.sqrt(model[f"{name}_drift"] ** 2 + chance))
+    for name, points in seen.items():
+        squares = _squared_drifts(model[f"{name}_centres"], _means(points, experiments) / model[f"{name}_sd"])
+        scores.append(np.sqrt(squares / (model[f"{name}_drift"] ** 2 + chance)))
     return np.max(scores, axis=0)
 
 
-def _points(model: Arrays, name: str, x: np.ndarray) -> np.ndarray:
-    return (_VIEWS[name](x) / model[f"{name}_sd"]).astype(float)
-
-
 def _distances(references: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return nearest(references.astype(float), points, count=_NEIGHBOURS)[1].mean(axis=1)
+    return nearest(references, points, count=_NEIGHBOURS)[1].mean(axis=1)
 
 
 def _means(points: np.ndarray, experiments: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(points).groupby(experiments).mean().to_numpy()
+    return pd.DataFrame(points, dtype=float).groupby(experiments).mean().to_numpy()
 
 
-def _drift(centres: np.ndarray, mean: np.ndarray) -> float:
-    """The root mean square distance from the nearest mixture of the centres."""
-    firm = 100  # The weight of the equation that makes the shares add up to 1.
-    system = np.vstack([centres.T, np.full(len(centres), firm)])
-    shares = scipy.optimize.nnls(system, np.r_[mean, firm], maxiter=100 * len(centres))[0]
-    return float(np.sqrt(np.mean((shares @ centres - mean) ** 2)))
+def _squared_drifts(centres: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Each mean's mean square distance from the nearest mixture of the centres, by Frank and Wolfe's method."""
+    mixtures = centres[nearest(centres, means, count=1)[0][:, 0]]
+    for _ in range(_MIXING_ROUNDS):
+        gaps = means - mixtures
+        moves = centres[(gaps @ centres.T).argmax(axis=1)] - mixtures
+        mixtures += moves * ((gaps * moves).sum(axis=1) / (np.square(moves).sum(axis=1) + 1e-12)).clip(0, 1)[:, None]
+    return np.square(means - mixtures).mean(axis=1)
 
 
-def _held_out_drifts(centres: np.ndarray, sizes: np.ndarray, folds: np.ndarray) -> list[float]:
-    """Less what comes of having few cells."""
-    tested = [at for at, fold in enumerate(folds) if fold >= 0 and (folds != fold).any()]
-    squares = [_drift(centres[folds != folds[at]], centres[at]) ** 2 - 1 / sizes[at] for at in tested]
-    return np.sqrt(np.maximum([0, *squares], 0)).tolist()
+def _held_out_drift(centres: np.ndarray, sizes: np.ndarray, folds: np.ndarray) -> float:
+    """The largest, less what comes of having few cells."""
+    parts = [part for part in held_out_parts(folds) if not part.all()]
+    squares = [(_squared_drifts(centres[~part], centres[part]) - 1 / sizes[part]).max() for part in parts]
+    return float(np.sqrt(max([0, *squares])))

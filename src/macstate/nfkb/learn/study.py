@@ -1,6 +1,6 @@
 """Labelled traces made ready for one method: the common start of `nfkb train` and `nfkb map`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,11 @@ import pandas as pd
 
 from macstate.core.errors import InputError, choose
 from macstate.core.result import Check
+from macstate.nfkb.learn import classifier, evaluation, importance
 from macstate.nfkb.learn.cells import Cells, hours_of, in_chunks
 from macstate.nfkb.learn.classifier import Classifier
-from macstate.nfkb.learn.evaluation import Evaluation, evaluate
-from macstate.nfkb.learn.importance import importances, pruned
-from macstate.nfkb.learn.jobs import Jobs
+from macstate.nfkb.learn.evaluation import Evaluation
+from macstate.nfkb.learn.jobs import Jobs, Plan
 from macstate.nfkb.learn.labels import Labels
 from macstate.nfkb.learn.methods import DEFAULT, METHODS, Training
 from macstate.nfkb.learn.networks import MOST_EPOCHS
@@ -21,6 +21,7 @@ from macstate.nfkb.traces import Traces
 
 # Training holds about 15 kB for each cell and thread.
 MOST_CELLS = 200_000
+_ALL = slice(None)
 
 
 @dataclass
@@ -64,28 +65,30 @@ class Study:
     @cached_property
     def _training(self) -> Training:
         method = METHODS[self.method]
-        values = in_chunks(method.expand, method.inputs(self.cells))
+        values = np.concatenate(in_chunks(method.expand, method.inputs(self.cells)))
         return Training(self.cells.x, values, self.labels.codes, len(self.labels.classes), self.seed, self.epochs)
-
-    def evaluate(self, jobs: Jobs, rows: np.ndarray | None = None) -> Evaluation:
-        if rows is None:
-            return evaluate(self.method, self._training, self.labels, jobs)
-        labels, own = self.labels.take(rows), self._training.take(rows)
-        cells = Training(own.x, own.values, labels.codes, len(labels.classes), self.seed, self.epochs)
-        return evaluate(self.method, cells, labels, jobs)
-
-    def classifier(self, judged: Evaluation, ligand: str | None, jobs: Jobs) -> Classifier:
-        return Classifier.trained(self.method, self.cells, self._training, judged, ligand, jobs)
 
     @cached_property
     def _features(self) -> pd.DataFrame:
         """Pruned once, blind to the labels, so that strata can be compared. No score rests on this."""
-        return pruned(self.cells.library, self.seed)
+        return importance.pruned(self.cells.library, self.seed)
 
-    def importances(self, jobs: Jobs, rows: np.ndarray | None = None) -> pd.DataFrame:
-        labels = self.labels if rows is None else self.labels.take(rows)
-        features = self._features if rows is None else self._features.iloc[rows]
-        return importances(features, labels.codes, labels.classes, self.seed, jobs)
+    def learn(self, jobs: Jobs, ligand: str | None, explain: bool) -> tuple[Classifier, Evaluation, Any]:
+        """The classifier of all the cells, how good such a one is and, to `explain` it, the features' importances."""
+        explaining = self.explaining() if explain else Plan([])
+        shap, parts, judged = jobs.run(
+            explaining, classifier.plan(self.method, self._training, self.labels), self.judging()
+        )
+        return Classifier.trained(self.method, self.cells, parts, judged, ligand), judged, shap
+
+    def judging(self, rows: np.ndarray | slice = _ALL) -> Plan:
+        labels = self.labels.take(rows)
+        cells = replace(self._training.take(rows), labels=labels.codes, classes=len(labels.classes))
+        return evaluation.plan(self.method, cells, labels)
+
+    def explaining(self, rows: np.ndarray | slice = _ALL) -> Plan:
+        labels = self.labels.take(rows)
+        return importance.plan(self._features.iloc[rows], labels.codes, labels.classes, self.seed)
 
     def identity(self) -> tuple[object, ...]:
         """All that the fits depend on."""

@@ -1,20 +1,17 @@
-"""Boosted trees and random forests. Both are kept as plain arrays, so calling cells needs neither library."""
+"""The paper's XGBoost and random forest. Both are kept as plain arrays, so calling cells needs neither library."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from macstate.core.compiled import kernel
+from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import class_weights
 from macstate.stats.validation import stratified_folds
 
-_SHARED = {"objective": "multi:softprob", "base_score": 0.5, "nthread": 1}
-_PAPER = {"max_depth": 6, "eta": 0.3, "max_bin": 64}
+_PAPER = {"objective": "multi:softprob", "base_score": 0.5, "nthread": 1, "max_depth": 6, "eta": 0.3, "max_bin": 64}
 _MOST_ROUNDS, _PATIENCE = 1000, 10
-_SHRUNK = {"max_depth": 4, "eta": 0.12, "max_bin": 32, "colsample_bytree": 0.55, "min_child_weight": 3, "lambda": 10}
-_STAGES, _STAGE_ROUNDS, _STAGE_COLUMNS = 15, 10, 50
 
 
 def _matrix(values: np.ndarray, labels: np.ndarray | None = None) -> Any:
@@ -28,12 +25,13 @@ def validation_cells(labels: np.ndarray, seed: int) -> np.ndarray:
     return stratified_folds(labels, 4, seed) == 0
 
 
-def boost_as_published(values: np.ndarray, labels: np.ndarray, classes: int, stopping: np.ndarray) -> Any:
-    """XGBoost with the settings of Singh et al., cut at the round that was best for the `stopping` cells."""
+def boost_as_published(values: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> Any:
+    """XGBoost with the settings of Singh et al., cut at the round that was best for the `validation_cells`."""
     import xgboost
 
+    stopping = validation_cells(labels, seed)
     booster = xgboost.train(
-        _SHARED | _PAPER | {"num_class": classes},
+        _PAPER | {"num_class": classes},
         _matrix(values[~stopping], labels[~stopping]),
         _MOST_ROUNDS,
         evals=[(_matrix(values[stopping], labels[stopping]), "stopping")],
@@ -41,24 +39,6 @@ def boost_as_published(values: np.ndarray, labels: np.ndarray, classes: int, sto
         verbose_eval=False,
     )
     return booster[: booster.best_iteration + 1]
-
-
-def boost_gently(values: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> dict[str, np.ndarray]:
-    """Many small trees that each see few of many redundant columns. Its `total` gives log odds.
-
-    XGBoost counts every column for every tree, sampled or not, so each stage is handed only a few.
-    """
-    import xgboost
-
-    rng, margins, trees = np.random.default_rng(seed), np.zeros((len(values), classes), np.float32), []
-    for stage in range(_STAGES):
-        columns = np.sort(rng.permutation(values.shape[1])[:_STAGE_COLUMNS])
-        matrix = _matrix(values[:, columns], labels)
-        matrix.set_base_margin(margins)
-        booster = xgboost.train(_SHARED | _SHRUNK | {"num_class": classes, "seed": seed + stage}, matrix, _STAGE_ROUNDS)
-        margins = booster.predict(matrix, output_margin=True)
-        trees += [tree | {"column": columns[tree["column"]]} for tree in _trees_of(booster, classes)]
-    return _joined(trees)
 
 
 def calls(booster: Any, values: np.ndarray) -> np.ndarray:
@@ -72,10 +52,6 @@ def shap_values(booster: Any, values: np.ndarray) -> np.ndarray:
 
 def from_booster(booster: Any, classes: int) -> dict[str, np.ndarray]:
     """Its `total` gives log odds."""
-    return _joined(_trees_of(booster, classes))
-
-
-def _trees_of(booster: Any, classes: int) -> list[dict[str, np.ndarray]]:
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     trees = []
     for tree, label in zip(model["trees"], model["tree_info"], strict=True):
@@ -90,7 +66,7 @@ def _trees_of(booster: Any, classes: int) -> list[dict[str, np.ndarray]]:
                 "value": np.outer(numbers * (left < 0), np.arange(classes) == label),
             }
         )
-    return trees
+    return _joined(trees)
 
 
 def grow_forest(values: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> dict[str, np.ndarray]:
@@ -117,7 +93,7 @@ def _joined(trees: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return nodes | {"roots": np.cumsum([0, *(len(tree["column"]) for tree in trees[:-1])])}
 
 
-def total(model: Mapping[str, np.ndarray], values: np.ndarray) -> np.ndarray:
+def total(model: Arrays, values: np.ndarray) -> np.ndarray:
     """Cells x classes: the sum of the leaves that each cell reaches."""
     roots, nodes = model["roots"], np.arange(len(model["column"]))
     # Children come after their parent, and leaves have -1: so a leaf leads to itself, and no walk is endless.

@@ -9,7 +9,8 @@ import pandas as pd
 from macstate.core.design import Design, one_level
 from macstate.core.errors import InputError, listing
 from macstate.core.result import Check
-from macstate.nfkb.model.stimulus import DEFAULT_LIGAND, Condition, known_ligand, parse
+from macstate.nfkb import ligands
+from macstate.nfkb.model.stimulus import DEFAULT_LIGAND, Condition, has_dose, in_model, parse
 from macstate.nfkb.traces import FRAME_MINUTES, MICROMOLAR_PER_UNIT, Traces
 from macstate.nfkb.traces.levels import STRONG_PEAK, strong_peak
 
@@ -17,8 +18,9 @@ LEAST_FRAMES, MOST_CONDITIONS = 24, 50
 LEAST_RESPONSE = 0.02
 """In µM. It is about the size of the residuals in the published fits."""
 _USUAL_PEAKS = (0.06, 0.45)
-_LIGAND_COLUMN = re.compile(r"(?i)ligands?|stim(ulus|uli|ulation)?|agonist|treatment|condition")
-_DOSE_COLUMN = re.compile(r"(?i)(\b|_)(dose|conc)")
+_DOSE_WORD = re.compile(r"(?i)(\b|_)(dose|conc)")
+_DOSE_HEADING = re.compile(r"(?i)\s*((ligand|stimulus)[\W_]*)?(dose|conc|concentration)[\W_]*")
+_UNIT = re.compile(r"(?i)[\W_]([pnuµμm][gm])(?:[\W_]*(?:per)?[\W_]*([muµμ]?l))?(?:\b|_)")
 _CONVERT = "If the values are µM, give --um-per-unit 1; otherwise give that factor, or --gain auto."
 
 
@@ -29,44 +31,34 @@ class Stimuli:
     checks: list[Check]
 
 
-def stimuli(design: Design, ligand: str | None, dose: str | float | None) -> Stimuli:
+def stimuli(design: Design, inputs: list[str], ligand: str | None, dose: str | float | None) -> Stimuli:
     """From the options, else from the file's own columns, else the paper's stimulus."""
-    ligands, checks = _ligands(design, ligand)
-    doses, dose_checks = _doses(design, dose, any("=" in name for name in ligands.categories))
-    of_cell, pairs = pd.factorize(pd.MultiIndex.from_arrays([ligands, doses]))
+    given, checks = _ligands(design, inputs, ligand)
+    doses, dose_checks = _doses(design, dose, any(map(has_dose, given.categories)))
+    of_cell, pairs = pd.factorize(pd.MultiIndex.from_arrays([given, doses]))
     if len(pairs) > MOST_CONDITIONS:
         raise InputError(f"The cells have {len(pairs):,} stimuli, and a run fits at most {MOST_CONDITIONS}.")
     merged, conditions = pd.factorize(pd.Series([parse(name, amount or None) for name, amount in pairs], dtype=object))
     if len({own.ligands for own in conditions}) > 1:
         raise InputError(
-            f"The cells had different ligands, {listing(ligands.categories)}, and each has its own parameters. "
-            f"Fit one at a time: --subset '{_ligand_column(design)}={ligands.categories[0]}'."
+            f"The cells had different ligands, {listing(given.categories)}, and each has its own parameters. "
+            f"Fit one at a time: --subset '{ligands.ligand_column(design)}={given.categories[0]}'."
         )
     return Stimuli(list(conditions), merged[of_cell], [*checks, *dose_checks])
 
 
-def _names_ligand(text: str) -> str | None:
-    return known_ligand(re.split(r"[=@+]", text)[0])
-
-
-def _ligand_column(design: Design) -> str | None:
-    """One headed `ligand`, or one such as `stimulus` that names any of the model's."""
-    for name in sorted(filter(_LIGAND_COLUMN.fullmatch, design.columns), key=lambda name: "ligand" not in name.lower()):
-        levels = design.labels(name).categories
-        if any(map(_names_ligand, levels)) or (len(levels) and "ligand" in name.lower()):
-            return name
-    return None
-
-
-def _ligands(design: Design, ligand: str | None) -> tuple[pd.Categorical, list[Check]]:
-    if (column := _ligand_column(design)) is None:
-        return one_level(len(design.columns), DEFAULT_LIGAND if ligand is None else ligand), []
-    labels = design.labels(column)
+def _ligands(design: Design, inputs: list[str], ligand: str | None) -> tuple[pd.Categorical, list[Check]]:
+    cells = len(design.columns)
     if ligand is not None:
-        others = [name for name in labels.categories if _names_ligand(name) not in parse(ligand).ligands]
-        message = f"Every cell was fitted as given {ligand}, though column {column!r} holds {listing(others)}."
-        return one_level(len(labels), ligand), [Check("Stimulus", "warn", message)] if others else []
-    unknown = [name for name in labels.categories if not _names_ligand(name)]
+        return one_level(cells, ligand), ligands.contradiction_checks(design, inputs, parse(ligand).ligands)
+    if (column := ligands.ligand_column(design)) is None:
+        if found := ligands.contradiction(design, inputs, [DEFAULT_LIGAND]):
+            raise InputError(
+                f"Say what the cells were given, with --ligand. It is {DEFAULT_LIGAND} by default, but {found}."
+            )
+        return one_level(cells, DEFAULT_LIGAND), []
+    labels = design.labels(column)
+    unknown = [label for label in labels.categories if not in_model(label)]
     if unknown := unknown + (["(blank)"] if labels.isna().any() else []):
         raise InputError(
             f"Column {column!r} holds {listing(unknown)}, and the model knows TNF, LPS, Pam3CSK, polyIC and CpG. "
@@ -77,16 +69,12 @@ def _ligands(design: Design, ligand: str | None) -> tuple[pd.Categorical, list[C
 
 def _doses(design: Design, dose: str | float | None, stated: bool) -> tuple[pd.Categorical, list[Check]]:
     """An empty dose stands for the one that comes with the ligand, whether `stated` or usual."""
-    cells, columns = len(design.columns), {name.casefold(): name for name in design.columns}
-    column = columns.get(str(dose).strip().casefold() if dose is not None else "" if stated else "dose")
+    if dose is not None:
+        column = next((name for name in design.columns if name.casefold() == str(dose).strip().casefold()), None)
+    else:
+        column = None if stated else _dose_column(design)
     if column is None:
-        varying = [n for n in filter(_DOSE_COLUMN.search, design.columns) if len(design.labels(n).categories) > 1]
-        if varying and dose is None and not stated:
-            raise InputError(
-                f"Column {varying[0]!r} seems to hold several doses. Give --dose '{varying[0]}' to use them, or one "
-                "dose for all cells, such as --dose 100ng."
-            )
-        return one_level(cells, "" if dose is None else str(dose)), []
+        return one_level(len(design.columns), "" if dose is None else str(dose)), []
     labels = design.labels(column)
     if labels.isna().any():
         raise InputError(
@@ -94,10 +82,24 @@ def _doses(design: Design, dose: str | float | None, stated: bool) -> tuple[pd.C
         )
     if not design.is_numeric(column):
         return labels, []
-    if unit := re.search(r"(?i)[\W_]([pnuµμm][gm])(\b|_)", column):
-        return labels.rename_categories(lambda amount: amount + unit[1]), []
+    if unit := _UNIT.search(column):
+        # Only a mass per mL can be parsed, so one per litre is refused and not taken for a thousand times as much.
+        return labels.rename_categories(lambda amount: amount + "/".join(filter(None, unit.groups()))), []
     message = f"The doses in column {column!r} have no unit, and were taken as ng/mL (nM for CpG)."
     return labels, [Check("Stimulus", "warn", message)]
+
+
+def _dose_column(design: Design) -> str | None:
+    """One headed dose or concentration, with or without a unit. A heading that says more may be a drug's."""
+    likely = list(filter(_DOSE_WORD.search, design.columns))
+    if plain := [name for name in likely if _DOSE_HEADING.fullmatch(_UNIT.sub("", name))]:
+        return plain[0]
+    if varying := [name for name in likely if len(design.labels(name).categories) > 1]:
+        raise InputError(
+            f"Column {varying[0]!r} seems to hold several doses. Give --dose '{varying[0]}' to use them, or one "
+            "dose for all cells, such as --dose 100ng."
+        )
+    return None
 
 
 def gain_for(um_per_unit: float | None, gain: float | str | None) -> float | str | None:

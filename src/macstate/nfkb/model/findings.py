@@ -11,7 +11,7 @@ import pandas as pd
 
 from macstate.core.design import Design
 from macstate.core.errors import listing
-from macstate.core.result import Check
+from macstate.core.result import Check, Status
 from macstate.nfkb.model.experiment import LEAST_FRAMES, LEAST_RESPONSE
 from macstate.nfkb.model.parameters import Parameter, Space
 from macstate.nfkb.model.stimulus import Condition
@@ -125,16 +125,22 @@ class Fits:
             "no_first_frame": "lack the frame at the stimulus, and were aligned at their first one",
             "imprecise": f"have parameters at which the fast solver may be over {_MOST_SOLVER_ERROR:.0%} out",
         }
-        checks = []
-        for flag, meaning in meanings.items():
-            if count := int(self.flags[flag].sum()):
-                most = flag in ("unexplained", "no_response", "imprecise") and count > self.fitted.sum() / 2
-                message = f"{count:,} of {len(self.x):,} cells {meaning} (flagged {flag})."
-                checks.append(Check("Fits", "fail" if most else "warn", message))
+        checks = [
+            Check("Fits", self._status(flag), f"{count:,} of {len(self.x):,} cells {meaning} (flagged {flag}).")
+            for flag, meaning in meanings.items()
+            if (count := int(self.flags[flag].sum()))
+        ]
         if "coverage" in table and len(low := table.index[table["coverage"] < LEVEL - 0.1]):
             message = f"On cells simulated with your residuals, the intervals of {listing(low)} were too narrow."
             checks.append(Check("Intervals", "warn", f"{message} See the coverage in parameters.csv."))
         return checks
+
+    def _status(self, flag: str) -> Status:
+        """Every experiment has some odd cells: a sixth of the published ones are unexplained."""
+        share = self.flags[flag].sum() / self.fitted.sum()
+        if share > 1 / 2 and flag in ("unexplained", "no_response", "imprecise"):
+            return "fail"
+        return "warn" if share > 1 / 3 or flag == "not_fitted" else "pass"
 
 
 def _correlation(traces: np.ndarray, curves: np.ndarray) -> np.ndarray:

@@ -78,7 +78,9 @@ class Fitter:
             for rows in chunks
         ]
         folder = job_folder(self.checkpoints, self.problems, self.intervals, traces, of_cell, truths)
-        results = map_chunks(_fit_chunk, tasks, executor=self.executor, progress=progress, checkpoints=folder)
+        results = map_chunks(
+            _fit_chunk, tasks, executor=self.executor, every_core=True, progress=progress, checkpoints=folder
+        )
         whole: Arrays = {}
         for rows, found in zip(chunks, results, strict=True):
             solved = np.isfinite(found["objective"][:, 0])

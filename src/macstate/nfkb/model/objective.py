@@ -107,18 +107,27 @@ def spread_out(points: np.ndarray, ranked: np.ndarray, count: int, apart: float)
 
 @_kernel
 def gram(
-    curves: np.ndarray, nudged: np.ndarray, nudges: np.ndarray, x: np.ndarray, weights: np.ndarray, anchors: np.ndarray
+    curves: np.ndarray,
+    nudged: np.ndarray,
+    rows: np.ndarray,
+    nudges: np.ndarray,
+    x: np.ndarray,
+    weights: np.ndarray,
+    anchors: np.ndarray,
 ) -> np.ndarray:
-    """The weighted inner products of each parameter's effect on the curve and, last, the residual."""
+    """The weighted inner products of each parameter's effect on the curve and, last, the residual.
+
+    `rows` gives each cell's row in `nudged`.
+    """
     count = nudges.shape[1]
     out, columns = np.empty((len(x), count + 1, count + 1)), np.empty((count + 1, x.shape[1]))
     for cell in range(len(x)):
-        anchor = anchors[cell]
+        anchor, row = anchors[cell], rows[cell]
         for frame in range(x.shape[1]):
             root, level = np.sqrt(weights[cell, frame]), curves[cell, frame] - curves[cell, anchor]
             columns[count, frame] = root * (level - x[cell, frame])
             for at in range(count):
-                moved = nudged[cell, at, frame] - nudged[cell, at, anchor] - level
+                moved = nudged[row, at, frame] - nudged[row, at, anchor] - level
                 columns[at, frame] = root * moved / nudges[cell, at]
         for at in range(count + 1):
             for other in range(at + 1):

@@ -2,8 +2,10 @@
 
 import difflib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from macstate.nfkb.model.parameters import Parameter, Space, checked, names, par
 
 SWEEP_STEPS = 21
 _FIT_COLUMNS = ["rank", "objective", "rmsd", "flags", "stimulus"]
+_BESIDE_A_FIT = re.compile("_(low|high|input)$")
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def read(given: Any, constants: Constants) -> Population:
     parameters = [parameter(name, constants) for name in used]
     refuse_twins(parameters)
     others = design.columns.drop(columns=[*used, *(folded[name] for name in _FIT_COLUMNS if name in folded)])
-    for name in others:
+    for name in filterfalse(_BESIDE_A_FIT.search, others):
         if alike := difflib.get_close_matches(spelling(name), known, 1, 0.85):
             raise InputError(f"{source}: column {name!r} is no parameter. Spell it {known[alike[0]]}, or rename it.")
     values = np.column_stack([design.numbers(name) for name in used])

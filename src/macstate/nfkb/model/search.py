@@ -14,7 +14,8 @@ from macstate.nfkb.model.objective import Targets, objective
 from macstate.nfkb.model.parameters import Parameter, Space
 from macstate.nfkb.model.stimulus import Event
 
-COARSE_MINUTES = 1.0
+COARSE_MINUTES = 2.5
+"""The step for finding valleys, and for refits. Only the last descent needs the solver's own."""
 LIBRARY, STARTS = 32_768, 24
 _SHORTLIST, _STARTS_APART, _SAME_RUN = 1024, 0.25, 0.06
 _NUDGE, _MOST_ROUNDS = 1e-4, 60
@@ -86,8 +87,11 @@ class Search:
     def grams(self, targets: Targets, z: np.ndarray, curves: np.ndarray, step: float) -> np.ndarray:
         count = z.shape[1]
         nudges = np.where(z + _NUDGE > self.space.upper, -_NUDGE, _NUDGE)
-        nudged = self.curves((z[:, None] + nudges[:, None] * np.eye(count)).reshape(-1, count), step)
-        return np.nan_to_num(kernels.gram(curves, nudged.reshape(len(z), count, curves.shape[1]), nudges, *targets))
+        # Consecutive runs at one point, as a cell's refits are at first, share their simulations.
+        new = np.diff(z, axis=0, prepend=np.nan).any(axis=1)
+        nudged = self.curves((z[new, None] + nudges[new, None] * np.eye(count)).reshape(-1, count), step)
+        nudged = nudged.reshape(-1, count, curves.shape[1])
+        return np.nan_to_num(kernels.gram(curves, nudged, new.cumsum() - 1, nudges, *targets))
 
     def descend(
         self,

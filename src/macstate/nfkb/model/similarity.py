@@ -1,10 +1,13 @@
 """Which cells have alike fits: the paper's Jensen-Shannon dissimilarity, its map, and what it agrees with."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from macstate.core.chunks import map_chunks
+from macstate.core.compiled import kernel
 from macstate.core.design import Design
 from macstate.nfkb.model.findings import Fits
 from macstate.nfkb.traces import FRAMES, Traces
@@ -42,7 +45,7 @@ class Similarity:
 
 
 def analyse(fits: Fits, traces: Traces, design: Design, seed: int, layout: bool) -> Similarity | None:
-    from macstate.nfkb.library import NAMES, feature_table
+    from macstate.nfkb.library import NAMES, feature_table  # Only the report and the map need it.
 
     random = np.random.default_rng(seed)
     if len(cells := np.sort(random.permutation(np.flatnonzero(fits.fitted))[:MOST_CELLS])) < LEAST_CELLS:
@@ -77,12 +80,23 @@ def dissimilarity(values: np.ndarray) -> np.ndarray:
 
 
 def _mantel(matrix: np.ndarray, points: np.ndarray, random: np.random.Generator) -> tuple[float, float]:
-    from scipy.spatial.distance import pdist, squareform
-
-    pairs = [squareform(matrix, checks=False), pdist(points)]
-    if not points.size or not all(map(np.ptp, pairs)):
+    """The correlation of `matrix` with the distances between `points`, and the highest with the points shuffled."""
+    norms, pairs = np.square(points).sum(axis=1), np.tri(len(matrix), k=-1, dtype=bool)
+    both = matrix, np.sqrt((norms[:, None] + norms - 2 * points @ points.T).clip(0))
+    if not all(np.ptp(own[pairs]) > 1e-6 for own in both):
         return np.nan, np.nan
-    first, second = (squareform(((own - own.mean()) / own.std()).astype(np.float32)) for own in pairs)
-    orders = [np.arange(len(first)), *(random.permutation(len(first)) for _ in range(PERMUTATIONS))]
-    sums = [np.einsum("ij,ij->i", first.take(order, 0).take(order, 1), second).sum(dtype=float) for order in orders]
-    return float(sums[0] / (2 * len(pairs[0]))), float(max(sums[1:]) / (2 * len(pairs[0])))
+    first, second = (((own - own[pairs].mean()) / own[pairs].std()).astype(np.float32) for own in both)
+    cells = np.arange(len(first), dtype=np.uint32)
+    orders = [cells, *(random.permutation(cells) for _ in range(PERMUTATIONS))]
+    true, *shuffled = map_chunks(partial(_pair_products, first, second), orders)
+    return float(true / pairs.sum()), float(max(shuffled) / pairs.sum())
+
+
+@kernel(fastmath={"reassoc"})
+def _pair_products(first: np.ndarray, second: np.ndarray, order: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(order)):
+        moved = first[order[row]]
+        for column in range(row):
+            total += moved[order[column]] * second[row, column]
+    return total

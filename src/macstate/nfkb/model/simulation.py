@@ -72,4 +72,5 @@ class Simulation:
             results[left] = np.nan
             return results.clip(0)
 
-        return np.concatenate(list(map_chunks(converge, range(0, len(values), _CELLS_AT_ONCE), progress=progress)))
+        starts = range(0, len(values), _CELLS_AT_ONCE)
+        return np.concatenate(list(map_chunks(converge, starts, every_core=True, progress=progress)))

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from macstate.core.errors import InputError, choose
+from macstate.nfkb import ligands
 from macstate.nfkb.model.network import rows
 
 DEFAULT_LIGAND = "Pam3CSK"
@@ -68,15 +69,19 @@ def _ligands() -> dict[str, dict[str, str]]:
     return {row["ligand"]: row for row in rows("ligands")}
 
 
-def known_ligand(name: str) -> str | None:
-    """The model's name for a ligand, however it is spelt: poly(I:C), TNF-α, Pam3CSK4."""
-    plain = re.sub(r"[\W_]", "", name).casefold()
-    spelt = (own for own, row in _ligands().items() if plain in f"{own} {row['other_names']}".casefold().split())
-    return next(spelt, None)
+def _ligand_and_dose(text: str) -> tuple[str, str | None]:
+    """The model's name for a ligand however it is spelt, and the dose that comes with it: TNF-α=1, or 10 ng/mL LPS."""
+    name, dosed, dose = text.partition("=")
+    name, own = ligands.split(name) or (name, "")
+    return choose(name, _ligands(), "ligand"), dose if dosed else own or None
 
 
-def ligand_named(name: str) -> str:
-    return known_ligand(name) or choose(name, _ligands(), "ligand")
+def in_model(text: str) -> bool:
+    return all(name in _ligands() for name in ligands.names(text))
+
+
+def has_dose(text: str) -> bool:
+    return any(_ligand_and_dose(part.partition("@")[0])[1] is not None for part in ligands.together(text))
 
 
 def micromolar(ligand: str, dose: str | float | None) -> float:
@@ -104,18 +109,17 @@ def number(value: str | float, what: str) -> float:
 def parse(text: str, dose: str | float | None = None) -> Condition:
     """`LIGAND[=DOSE][@START[-END]]`, or several joined by +. `dose` is for a single ligand that has none."""
     stimuli = []
-    for part in re.split(r"(?<!\de)\+", text):
+    for part in ligands.together(text):
         what, timed, when = part.partition("@")
-        name, dosed, own = what.partition("=")
-        ligand, start, end = ligand_named(name), 0.0, None
+        (ligand, own), start, end = _ligand_and_dose(what), 0.0, None
         if timed:
             if not (window := _WINDOW.fullmatch(when.strip())):
                 raise InputError(f"In {part!r}, write minutes after the @: @60 to add it then, or @0-15 for a pulse.")
             start, end = number(window[1], "A time"), number(window[2], "A time") if window[2] else None
             if end is not None and end <= start:
                 raise InputError(f"The pulse {part!r} must end after it starts.")
-        stimuli.append(Stimulus(ligand, micromolar(ligand, own if dosed else dose), start, end))
-    if dose is not None and ("=" in text or len({one.ligand for one in stimuli}) > 1):
+        stimuli.append(Stimulus(ligand, micromolar(ligand, dose if own is None else own), start, end))
+    if dose is not None and (has_dose(text) or len({one.ligand for one in stimuli}) > 1):
         raise InputError(f"--dose goes with one ligand that has no dose yet; not {text!r}. Write TNF=1ng+LPS=10ng.")
     for first, second in pairwise(sorted(stimuli, key=lambda one: (one.ligand, one.start))):
         if first.ligand == second.ligand and (second.start == first.start or second.start < (first.end or 0)):

@@ -31,7 +31,7 @@ job = lambda path: [frame.max() for frame in open_movies(path)[0].frames([0])]
 """
 READ_PEER = "job = lambda path: [frame.max() for frame in tifffile.imread(path)]"
 FOREST = """
-import joblib, pandas as pd
+import joblib, numpy as np, pandas as pd
 from pathlib import Path
 from scipy import ndimage
 from skimage import feature, measure, segmentation
@@ -41,7 +41,8 @@ def job(path):
     for frame in tifffile.imread(path).reshape(-1, 1000, 1000):
         features = feature.multiscale_basic_features(frame, sigma_min=1, sigma_max=16).reshape(frame.size, -1)
         p = forest.predict_proba(features).T.reshape(3, *frame.shape)
-        stack.append(segmentation.watershed(p[2], ndimage.label(p[1] > 0.7)[0], mask=p[0] < 0.5))
+        labels = segmentation.watershed(p[2], ndimage.label(p[1] > 0.7)[0], mask=p[0] < 0.5)
+        stack.append(labels * (np.bincount(labels.ravel()) >= 0.15 * 24**2)[labels])
         names = ["label", "centroid", "area", "eccentricity", "solidity", "perimeter_crofton"]
         tables.append(pd.DataFrame(measure.regionprops_table(stack[-1], properties=names)))
     return stack, pd.concat(tables)

@@ -54,6 +54,11 @@ def test_marks_on_the_dish_part_a_creep_from_a_migration():
     assert drift_of(cells() + (creep + TIME * [2, 0])[:, None], (0, 39, creep[-1])) == pytest.approx(creep, abs=4)
 
 
+@pytest.mark.parametrize("count", [5, 8, 20])
+def test_a_few_wandering_cells_seldom_seem_to_be_jolted(count):
+    assert sum(drift_of(cells(seed=seed)[:, :count]).any() for seed in range(30)) <= 2
+
+
 def test_a_few_cells_or_one_frame_show_nothing():
     assert not drift_of(cells()[:, :4] + 30 * TIME[..., None]).any()
     assert not drift_of(cells()[:1]).any()
@@ -71,6 +76,17 @@ def test_specks_on_the_dish_count_and_cells_and_the_cameras_pattern_do_not(shift
     ]
     found = dish_shift(*pictures, 20)
     assert (found.tolist() == list(shift)) if any(shift) else found is None
+
+
+def test_the_halos_of_migrating_cells_are_no_marks():
+    rng, pictures = np.random.default_rng(0), []
+    start = rng.uniform(40, 260, (30, 2))
+    for places in (start, start + rng.normal([0, 30], 2, start.shape)):
+        empty = np.ones((320, 320), bool)
+        empty[tuple(places.astype(int).T)] = False
+        out = ndimage.distance_transform_edt(empty)
+        pictures.append((60 * np.exp(-(((out - 12) / 3) ** 2)) + rng.normal(0, 2, out.shape), out < 10))
+    assert dish_shift(*pictures, 20) is None
 
 
 def test_the_published_wells_that_settled_together_are_found(data):

@@ -137,6 +137,16 @@ def test_blank_frames_are_gaps_on_the_true_clock(pixels, truth):
     assert np.nanstd(ours - true) < 0.08 * true.max()
 
 
+def test_the_black_margins_of_a_registered_movie_change_nothing(pixels, truth):
+    registered = np.pad(pixels, ((0, 0), (0, 0), (0, 40), (0, 40)))
+    for frame in range(FRAMES):
+        registered[frame, :, : frame // 8] = 0
+    result = movie.track(registered, **ARRAY)
+    assert result.headline["tracks"] == result.headline["traces"] == CELLS
+    ours, true = recovered(result, truth)
+    assert np.std(ours - true) < 0.03 * true.max()
+
+
 def test_a_blank_first_frame_costs_no_traces(pixels):
     pixels[1] = 0
     traces = movie.track(pixels[1:], **ARRAY | {"stimulus_frame": 0})["traces"]

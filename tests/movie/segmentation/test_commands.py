@@ -75,6 +75,15 @@ def test_nothing_is_taken_for_a_margin_or_ink_in_real_movies(data):
                 assert np.array_equal(picture(image)[1], image.astype(np.float32))
 
 
+def test_a_hot_pixel_changes_nothing(raw):
+    clean = np.array([plane / plane.max() * 400 for plane in raw[:2]])[:, :250, :250]
+    hot = clean.copy()
+    hot[:, 100, 100] = 65535
+    before, after = (segment(own, axes="CYX", nuclear=1) for own in (clean, hot))
+    assert f1(before.labels(), after.labels()) > 0.95
+    assert after.decisions["nuclear_diameter"] == pytest.approx(before.decisions["nuclear_diameter"], rel=0.05)
+
+
 def test_a_sparse_field_is_not_filled_with_noise(data):
     image, _, truth = outlined("raw3")
     cell = truth == truth[214, 312]

@@ -48,11 +48,15 @@ def test_a_match_needs_over_half_the_union():
     assert f1(truth, truth) == 1
 
 
-def test_nuclei_divide_an_outline_and_found_one():
-    cells = (discs([(40, 40), (40, 60)], 14) > 0) + 2 * discs([(120, 40)], 14)
-    result = divided(cells, discs([(40, 40), (40, 60), (120, 150)], 6), 28)
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+def test_nuclei_divide_an_outline_and_found_one_and_a_dim_speck_does_not(layout):
+    cells = (discs([(40, 40), (40, 60)], 14) > 0) + 2 * discs([(120, 40)], 18)
+    nuclei = discs([(40, 40), (40, 60), (120, 150), (120, 31), (120, 49)], 6)
+    marker = 500 + np.array([0, 100, 80, 20, 100, 20])[nuclei]
+    result = divided(layout(cells), layout(nuclei), marker, 28)
     assert sorted(result[[40, 40, 120, 120], [40, 60, 40, 150]]) == [1, 2, 3, 4]
-    assert (result[cells > 0] > 0).all()
+    assert result.max() == 4 and (result[cells > 0] > 0).all()
+    assert divided(discs([(120, 40)], 18), nuclei * (nuclei > 3), 1.0 * (nuclei > 3), 28).max() == 1
 
 
 @pytest.mark.parametrize("zoom", [1, 3])

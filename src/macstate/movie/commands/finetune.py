@@ -18,7 +18,7 @@ from macstate.movie.images.labels import numbered
 from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation import training
 from macstate.movie.segmentation.cells import find_cells
-from macstate.movie.segmentation.filters import finite, renumbered
+from macstate.movie.segmentation.filters import mended, renumbered
 from macstate.movie.segmentation.network import Weights
 from macstate.movie.segmentation.scores import matches
 from macstate.movie.segmentation.segmenter import cell_channel, refuse_diameter
@@ -136,7 +136,7 @@ def _lessons(pairs: list[tuple[Movie, Movie]], channel: str | int | None) -> lis
         frames = zip(movie.frames([cell_channel(movie, channel)]), mask.frames([0]), strict=True)
         for at, (planes, drawn) in enumerate(frames):
             if (labels := numbered(drawn[0], f"Frame {at} of {mask.name}")[0]).any():
-                lessons.append(Lesson(f"{movie.name}, frame {at}", finite(planes[0]), labels))
+                lessons.append(Lesson(f"{movie.name}, frame {at}", mended(planes[0]), labels))
             if sum(lesson.labels.size for lesson in lessons) > MOST_PIXELS:
                 raise InputError(f"The outlined frames pass the limit of {MOST_PIXELS:,} pixels. Give fewer.")
     return lessons

@@ -102,7 +102,7 @@ def segment(
         A TIFF, ND2, CZI, PNG, JPEG or video file, a folder of them, or an array.
     channel, nuclear
         The label-free channel and that of a nuclear marker, by name or counted from 0. With a marker, an outline
-        that holds two nuclei is divided.
+        that narrows between two nuclei is divided.
     diameter
         Of a circle with the typical cell's area, in pixels. It is estimated if it is not given.
     model
@@ -226,7 +226,7 @@ def _page(done: list[_Outlined], result: Result) -> str:
     methods = (
         f"Cells were outlined with macstate {__version__}, by a U-Net that predicts cell area, contacts, centres and "
         f"the direction to each centre (trained on: {done[0].segmenter.decisions['model']})."
-        + " Outlines that held several nuclei were divided among them."
+        + " Outlines that narrowed between two nuclei were divided."
         * marked
     )
     return render(result, Report("Cell outlines", sections, methods, models.CITATIONS))

@@ -111,7 +111,7 @@ def track(
     _refuse_numbers(diameter, max_step, max_gap, stimulus_frame, dark)
     filters = choose(filters, FILTERS, "set of filters")
     linking = {"max_step": max_step, "max_gap": int(max_gap), "divisions": divisions}
-    outlining = {"channel": channel, "nuclear": nuclear, "reporter": reporter, "diameter": diameter}
+    outlining: dict[str, Any] = {"channel": channel, "nuclear": nuclear, "reporter": reporter, "diameter": diameter}
     opener = partial(open_movies, axes=axes, pixel_um=pixel_um, frame_minutes=frame_minutes)
 
     plate = open_plate(listed(movies), samples, stimulus_frame, opener)

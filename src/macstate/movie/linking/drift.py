@@ -51,6 +51,8 @@ def _shared_steps(instant: np.ndarray, cell: np.ndarray, xy: np.ndarray) -> tupl
     middle = steps.groupby(into).median().reindex(every).to_numpy()
     scatter = (steps - middle[into]).abs().groupby(into).median().reindex(every).to_numpy()[:, :2].mean(axis=1)
     known = counts >= LEAST_CELLS
+    # A few cells often agree by chance, so no instant counts as more orderly than the usual one.
+    scatter = np.maximum(scatter, np.median(scatter[known]) if known.any() else 0)
     return np.where(known[:, None], middle, 0), np.where(known, median_error(scatter, counts), np.inf)
 
 

@@ -1,4 +1,4 @@
-"""Cells in one label-free image, and their typical size."""
+"""Cells in one label-free image, and their typical size. The image has no missing or hot pixels."""
 
 from functools import partial
 
@@ -10,7 +10,6 @@ from macstate.core.chunks import map_chunks
 from macstate.movie.segmentation import instances, network
 from macstate.movie.segmentation.filters import (
     at_edge,
-    finite,
     nearest,
     renumbered,
     resized,
@@ -22,14 +21,17 @@ from macstate.movie.segmentation.network import CELL, CENTRE, DIAMETER, SIZE, We
 LEAST_DIAMETER, MOST_DIAMETER = 8.0, 400.0
 # Most images are settled by the first two. The network is this sure only within a doubling of the right scale.
 _USUAL_SIZES, _OTHER_SIZES, _SURE = (32.0, 64.0), (16.0, 128.0, 256.0), 0.6
-_LEAST_PART = 0.25
+# A second nucleus has this share of the first's brightness, and its part of the outline that of a squared diameter.
+_LEAST_BRIGHTNESS, _LEAST_PART = 0.5, 0.25
+# Many macrophages have two nuclei. Two cells also have a waist, no wider than this share of the smaller's diameter.
+_WAIST = 0.9
 _WINDOW = 12
 """The side, in cells, of the part of an image from which the size is first guessed."""
 
 
 def maps_of(image: np.ndarray, diameter: float, weights: Weights) -> np.ndarray:
     """The network's outputs, at its own scale. A blank image has no cell anywhere."""
-    inputs = network.features(scaled(finite(image), DIAMETER / diameter))
+    inputs = network.features(scaled(image, DIAMETER / diameter))
     if not inputs.any():
         return np.full((network.OUTPUTS, *inputs.shape[:2]), -10, np.float32)
     return network.predict(inputs, weights)
@@ -53,7 +55,6 @@ def cell_diameter(image: np.ndarray, weights: Weights) -> float | None:
     Of a few scales, that at which the network is surest of the cells and of their size gives a first guess. The
     cells that are found at that guess are measured.
     """
-    image = finite(image)
     support, diameter = 0.0, 0.0
     for sizes in (_USUAL_SIZES, _OTHER_SIZES):
         if support < _SURE:
@@ -105,8 +106,8 @@ def _busiest(image: np.ndarray, side: float) -> np.ndarray:
     return image[top : top + int(side), left : left + int(side)]
 
 
-def divided(cells: np.ndarray, nuclei: np.ndarray, diameter: float) -> np.ndarray:
-    """An outline that holds several nuclei is divided among them, and a nucleus outside every outline gets one.
+def divided(cells: np.ndarray, nuclei: np.ndarray, marker: np.ndarray, diameter: float) -> np.ndarray:
+    """An outline that narrows between its nuclei is divided among them, and a nucleus outside every outline gets one.
 
     Cells without a nucleus stay, as a marker is often missing from some.
     """
@@ -116,20 +117,34 @@ def divided(cells: np.ndarray, nuclei: np.ndarray, diameter: float) -> np.ndarra
     areas = np.bincount(nuclei.ravel())
     nuclei = renumbered(nuclei, areas >= 0.5 * np.median(areas[1:]))
     home = homes(cells, nuclei)
+    # Nor are the dim things that a macrophage has eaten.
+    brightness = np.bincount(nuclei.ravel(), marker.ravel()) / np.maximum(np.bincount(nuclei.ravel()), 1)
+    brightness -= np.nanmedian(marker[::4, ::4])
+    brightest = np.zeros(cells.max() + 1)
+    np.fmax.at(brightest, home, brightness)
+    home[(home > 0) & ~(brightness >= _LEAST_BRIGHTNESS * brightest[home])] = -1
     result, first_new = cells.copy(), cells.max()
     boxes = ndimage.find_objects(cells)
-    for cell in np.flatnonzero(np.bincount(home)[1:] > 1) + 1:
+    for cell in np.flatnonzero(np.bincount(home.clip(0))[1:] > 1) + 1:
         box = boxes[cell - 1]
         own = cells[box] == cell
-        seeds = nuclei[box] * (own & (home[nuclei[box]] == cell))
+        # Seeds that lie in memory by columns are not grown at all.
+        seeds = np.ascontiguousarray(nuclei[box] * (own & (home[nuclei[box]] == cell)))
         parts = watershed(ndimage.distance_transform_edt(seeds == 0), seeds, mask=own, connectivity=2)
-        if np.unique(parts[parts > 0], return_counts=True)[1].min() >= _LEAST_PART * diameter**2:
+        if _are_cells(parts, diameter):
             result[box][own] = np.where(parts > 0, first_new + parts, 0)[own]
     if (strays := nuclei * (home[nuclei] == 0)).any():
         grown = ndimage.maximum_filter(strays, 2 * round(diameter / 16) + 1)
         free = (grown > 0) & (result == 0)
         result[free] = first_new + np.where(strays > 0, strays, grown)[free]
     return renumbered(result, np.bincount(result.ravel()) > 0)
+
+
+def _are_cells(parts: np.ndarray, diameter: float) -> bool:
+    areas = np.unique(parts[parts > 0], return_counts=True)[1]
+    steps = [((own[1:] != own[:-1]) & (own[1:] > 0) & (own[:-1] > 0)).sum() for own in (parts, parts.T)]
+    waist = np.hypot(*steps) / max(len(areas) - 1, 1)
+    return areas.min() >= _LEAST_PART * diameter**2 and waist <= _WAIST * 2 * np.sqrt(areas.min() / np.pi)
 
 
 def homes(cells: np.ndarray, nuclei: np.ndarray) -> np.ndarray:

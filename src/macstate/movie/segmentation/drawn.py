@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from macstate.movie.segmentation.filters import finite
+from macstate.movie.segmentation.filters import mended
 
 Box = tuple[slice, slice]
 # A picture fills this share of its box, and takes up at least that share of the screenshot.
-_FILLED, _LEAST_PICTURE = 0.9, 0.02
+_FILLED, _LEAST_PICTURE = 0.9, 0.05
 # Ink is sought in the top and bottom fifth, and takes in a third of the way from its colour to the background.
 _STRIP, _BLEED = 0.2, 0.33
 # Two pixels out from ink, the image has come this share of the way to where it is at four. Optics blur more.
@@ -17,13 +17,16 @@ _LEAST_LETTER, _LEAST_BAR, _MOST_STROKES = 7, 20, 2000
 
 def picture(image: np.ndarray) -> tuple[Box, np.ndarray]:
     """Where the picture lies in the image, and a float copy of it without ink."""
-    image = finite(image)
-    box = _inside_margins(image)
+    image = mended(image)
+    box = inside_margins(image)
     return box, _without_ink(image[box])
 
 
-def _inside_margins(image: np.ndarray) -> Box:
-    """A margin has one colour, and leaves whole rectangles. A background that was clipped to black leaves cells."""
+def inside_margins(image: np.ndarray) -> Box:
+    """The part within the margins of a screenshot, or those that registration leaves round a frame.
+
+    A margin has one colour, and leaves whole rectangles. A background that was clipped to black leaves cells.
+    """
     for edge in (image[-1], image[:, 0], image[:, -1], image[0]):
         if np.mean(edge == (colour := edge[len(edge) // 2])) < 0.5:
             continue
@@ -36,7 +39,7 @@ def _inside_margins(image: np.ndarray) -> Box:
                 slice(min(own.start for own in sides), max(own.stop for own in sides))
                 for sides in zip(*boxes, strict=True)
             )
-            if image[rows, columns].size < image.size:
+            if image[rows, columns].size < image.size and image[boxes[0]].min() < image[boxes[0]].max():
                 return rows, columns
     return slice(None), slice(None)
 

@@ -4,6 +4,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+# A hot pixel is this many times as bright as the image's range, and as the pixels round it.
+_HOT = 4
+
 
 def resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Linear interpolation, which averages when it shrinks."""
@@ -15,11 +18,17 @@ def scaled(image: np.ndarray, factor: float) -> np.ndarray:
     return resized(image, tuple(max(round(side * factor), 1) for side in image.shape))
 
 
-def finite(image: np.ndarray) -> np.ndarray:
-    """A float copy in which missing pixels have the median value."""
+def mended(image: np.ndarray) -> np.ndarray:
+    """A float copy in which missing pixels have the median value, and hot ones that of their neighbours."""
     image = np.array(image, np.float32)
     if not (known := np.isfinite(image)).all():
         image[~known] = np.median(image[known]) if known.any() else 0
+    low, high = np.percentile(image[:: len(image) // 64 + 1], [0.5, 99.5])
+    rows, columns = np.nonzero(image > high + _HOT * (high - low))
+    down, right = np.indices((3, 3)).reshape(2, -1, 1) - 1
+    around = np.median(image[(rows + down) % image.shape[0], (columns + right) % image.shape[1]], axis=0)
+    hot = image[rows, columns] - low > _HOT * (around - low)
+    image[rows[hot], columns[hot]] = around[hot]
     return image
 
 
@@ -61,7 +70,7 @@ def typical_diameter(labels: np.ndarray) -> float | None:
 def nearest(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Labels at another size."""
     rows, columns = (((np.arange(n) + 0.5) * m / n).astype(int) for n, m in zip(shape, labels.shape, strict=True))
-    return labels[rows][:, columns]
+    return labels.take(rows, axis=0).take(columns, axis=1)
 
 
 def at_edge(labels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from skimage.segmentation import watershed
 from macstate.core.compiled import kernel
 from macstate.movie.segmentation.filters import (
     background,
-    finite,
+    mended,
     nearest,
     noise,
     renumbered,
@@ -28,7 +28,7 @@ def find_nuclei(marker: np.ndarray, diameter: float | None = None) -> np.ndarray
 
     `diameter` is that of a typical nucleus in pixels, and is estimated if it is not given.
     """
-    full = finite(marker)
+    full = mended(marker)
     if not (diameter := diameter or nuclear_diameter(full)):
         return np.zeros(full.shape, np.int32)
     factor = min(_WORKING / diameter, 1)
@@ -49,7 +49,7 @@ def nuclear_diameter(marker: np.ndarray) -> float | None:
 
     The first guess is the scale at which blobs stand out most. Its nuclei are then measured.
     """
-    full = finite(marker)
+    full = mended(marker)
     image, energy, diameter = full, {}, 5.0
     while min(image.shape) >= 16 and diameter < 200:
         level = image - background(image, 30, 25)

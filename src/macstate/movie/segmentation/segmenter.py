@@ -16,7 +16,7 @@ from macstate.movie.images.folder import LABEL_FREE
 from macstate.movie.images.stack import MOST_PIXELS
 from macstate.movie.segmentation import model as models
 from macstate.movie.segmentation.cells import LEAST_DIAMETER, MOST_DIAMETER, cell_diameter, divided, find_cells
-from macstate.movie.segmentation.drawn import picture
+from macstate.movie.segmentation.drawn import Box, inside_margins, picture
 from macstate.movie.segmentation.filters import at_edge
 from macstate.movie.segmentation.network import DIAMETER
 from macstate.movie.segmentation.nuclei import find_nuclei, nuclear_diameter
@@ -28,14 +28,15 @@ _FRAMES_TRIED, _FRAMES_MEASURED = 7, 2
 class Outlines:
     cells: np.ndarray
     nuclei: np.ndarray | None
-    cut: np.ndarray
-    """The labels of the cells at the picture's edge, which may lie inside a margin."""
+    box: Box
+    """The picture, within any margins."""
     confidence: float
     """The network's mean confidence in the cells' centres, from 0 to 1."""
 
     def measures(self) -> dict[str, np.ndarray]:
         found = shape.measure(self.cells)
-        found["border"][self.cut[self.cut > 0] - 1] = True
+        cut = at_edge(self.cells[self.box])
+        found["border"][cut[cut > 0] - 1] = True
         return found
 
 
@@ -99,11 +100,10 @@ class Segmenter:
         cells, nuclei = np.zeros(image.shape, np.int32), None
         cells[box], confidence = find_cells(inside, self.diameter, models.weights_of(self.model))
         if marker is not None:
-            nuclei = np.zeros_like(cells)
-            nuclei[box] = find_nuclei(marker[box], self.nuclear_diameter)
-            cells = divided(cells, nuclei, self.diameter) if cells.any() else cells
+            nuclei = nuclear_outlines(marker, self.nuclear_diameter).cells
+            cells = divided(cells, nuclei, marker, self.diameter) if cells.any() else cells
         sureness = float(confidence[1:].mean()) if len(confidence) > 1 else np.nan
-        return Outlines(cells, nuclei, at_edge(cells[box]), sureness)
+        return Outlines(cells, nuclei, box, sureness)
 
 
 def cell_channel(movie: Movie, channel: str | int | None, nuclear: int | None = None) -> int:
@@ -127,8 +127,15 @@ def refuse_diameter(diameter: float, movie: Movie, what: str = "--diameter") -> 
         )
 
 
+def nuclear_outlines(marker: np.ndarray, diameter: float | None) -> Outlines:
+    """The nuclei, in the place of cells."""
+    labels, box = np.zeros(marker.shape, np.int32), inside_margins(marker)
+    labels[box] = find_nuclei(marker[box], diameter)
+    return Outlines(labels, labels, box, np.nan)
+
+
 def nuclear_size(movie: Movie, marker: int) -> float:
-    if not (size := _measured(movie, marker, nuclear_diameter)):
+    if not (size := _measured(movie, marker, lambda image: nuclear_diameter(image[inside_margins(image)]))):
         raise InputError(f"{movie.name} shows no nuclei in channel {movie.channels[marker]}. Check --nuclear.")
     return size
 

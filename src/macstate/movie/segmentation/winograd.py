@@ -8,7 +8,7 @@ import numpy as np
 from macstate.core.compiled import kernel
 
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
-_TWO, _FOUR, _FIVE, _EIGHT = np.float32([2, 4, 5, 8])
+_TWO, _FOUR, _FIVE, _EIGHT = map(np.float32, (2, 4, 5, 8))
 # So many squares are multiplied at once: enough to pay for reading the kernels, and few enough for the cache.
 _LEAST_SQUARES = 48
 

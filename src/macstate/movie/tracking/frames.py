@@ -8,6 +8,7 @@ from macstate.movie.batches import Measured
 from macstate.movie.images import Movie
 from macstate.movie.reporter.background import fit_background
 from macstate.movie.reporter.intensity import intensities
+from macstate.movie.segmentation.drawn import inside_margins
 from macstate.movie.segmentation.masks import MOST_CELLS, packed
 from macstate.movie.tracking.well import Frame, Well
 
@@ -37,7 +38,9 @@ def _measure(frame: Frame, name: str, outlined: bool, kept: bool) -> Measured:
     if kept:
         found["labels"] = packed(frame.labels)
     if frame.reporter is not None and count:
-        image = frame.reporter.astype(np.float32, order="C")
+        # A margin is no dark background.
+        image, box = np.full(frame.reporter.shape, np.nan, np.float32), inside_margins(frame.reporter)
+        image[box] = frame.reporter[box]
         image[np.isinf(image)] = np.nan
         if background := fit_background(image, frame.nuclei):
             found["reporter"] = intensities(image, frame.nuclei, count, background)

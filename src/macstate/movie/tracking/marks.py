@@ -5,12 +5,14 @@ from itertools import product
 import numpy as np
 from scipy import fft, ndimage
 
-from macstate.movie.segmentation.filters import finite, nearest, scaled
+from macstate.movie.segmentation.filters import mended, nearest, scaled
 
 _WORKING_DIAMETER = 24
 # In standard deviations of chance agreement: the whole picture's, and that of three of its quarters.
 _CLEAR, _CLEAR_IN_QUARTER = 7.0, 3.0
 _LEAST_SHIFT = 2
+# Within this many diameters of an outline, a halo or a faint process may move with its cell.
+_HALO = 0.75
 Picture = tuple[np.ndarray, np.ndarray]
 """An image and its labels."""
 
@@ -39,10 +41,11 @@ def dish_shift(first: Picture, last: Picture, diameter: float) -> np.ndarray | N
 
 def _marks(image: np.ndarray, labels: np.ndarray, factor: float, diameter: float) -> np.ndarray:
     """Fine detail away from the cells, clipped so that no single speck decides."""
-    small = scaled(finite(image), factor)
+    small = scaled(mended(image), factor)
     detail = ndimage.gaussian_filter(small, 0.8) - ndimage.gaussian_filter(small, 2)
+    free = ~ndimage.maximum_filter(nearest(labels > 0, small.shape), 2 * round(_HALO * diameter) + 1)
+    detail *= free
     for axis in (0, 1):  # Cameras leave stripes.
-        detail -= np.median(detail, axis, keepdims=True)
-    detail[ndimage.maximum_filter(nearest(labels > 0, small.shape), int(diameter / 2) | 1)] = 0
+        detail -= free * detail.sum(axis, keepdims=True) / np.maximum(free.sum(axis, keepdims=True), 1)
     usual = np.median(np.abs(detail[detail != 0])) if detail.any() else 1
     return np.clip(detail / usual, -5, 5)

@@ -13,8 +13,8 @@ from macstate.core.result import Check
 from macstate.movie import shape
 from macstate.movie.images import Movie
 from macstate.movie.images.labels import looks_like_labels, numbered
-from macstate.movie.segmentation import Segmenter, find_nuclei
-from macstate.movie.segmentation.segmenter import nuclear_size
+from macstate.movie.segmentation import Segmenter
+from macstate.movie.segmentation.segmenter import nuclear_outlines, nuclear_size
 
 Channel = str | int | None
 _PROBES = 5
@@ -62,15 +62,14 @@ class Well:
             if self.given and stack is not None:
                 labels, ids = numbered(stack[0], f"Frame {frame} of {self.given.name}", keep_ids=self.keep_ids)
                 objects = shape.measure(labels) | {"id": ids}
-            elif self.segmenter:
-                outlines = self.segmenter(plane[self.channel], marker)
-                labels, found, objects = outlines.cells, outlines.nuclei, outlines.measures()
             else:
-                labels = np.ascontiguousarray(find_nuclei(plane[self.channel], self.nuclear_diameter), np.int32)
-                objects = shape.measure(labels)
+                image = plane[self.channel]
+                outlines = self.segmenter(image, marker) if self.segmenter else nuclear_outlines(image, self.diameter)
+                labels, found, objects = outlines.cells, outlines.nuclei, outlines.measures()
             nuclei = labels
             if self.objects != "nuclei" and marker is not None and self.reporter is not None:
-                nuclei = labels * ((find_nuclei(marker, self.nuclear_diameter) if found is None else found) > 0)
+                found = nuclear_outlines(marker, self.nuclear_diameter).cells if found is None else found
+                nuclei = labels * (found > 0)
             yield Frame(labels, objects, nuclei, marker, plane.get(self.reporter))
 
 

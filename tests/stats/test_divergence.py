@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from macstate.stats.divergence import js_distance, js_null
+from macstate.stats.divergence import js_null
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=300), RNG.gamma(2, size=200)
+
+
+def js_distance(first, second):
+    return js_null(first[:, None], second[:, None], rounds=0)[0].item()
 
 
 def test_equals_scipy_on_numpys_bins():

@@ -55,7 +55,8 @@ def cox(time: np.ndarray, event: np.ndarray, terms: np.ndarray, strata: np.ndarr
     slopes, step, best = np.zeros(terms.shape[1]), np.zeros(terms.shape[1]), -np.inf
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
-            value, gradient, information = map(sum, zip(*(own.likelihood(slopes + step) for own in parts), strict=True))
+            by_stratum = zip(*(own.likelihood(slopes + step) for own in parts), strict=True)
+            value, gradient, information = (np.sum(each, axis=0) for each in by_stratum)
             if not (value > best - 1e-9 and np.isfinite(information).all()):
                 step /= 2
                 continue

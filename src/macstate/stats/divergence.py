@@ -3,13 +3,11 @@
 import numpy as np
 
 
-def js_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The square root of the divergence in bits. NaNs are skipped. Small samples push it up: see `js_null`."""
-    return float(js_null(np.reshape(first, (-1, 1)), np.reshape(second, (-1, 1)), rounds=0)[0][0])
-
-
 def js_null(first: np.ndarray, second: np.ndarray, rounds: int = 200, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The distance in each column of two tables, and rounds x columns of it with the rows dealt out at random."""
+    """The distance in each column of two tables, and rounds x columns of it with the rows dealt out at random.
+
+    It is the square root of the divergence in bits, without NaNs. Small samples push it up, as the null shows.
+    """
     pooled = np.vstack([first, second]).astype(float)
     bins = np.column_stack([_bins(column) for column in pooled.T])
     size = bins.max(initial=0) + 1

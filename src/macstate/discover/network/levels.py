@@ -58,8 +58,8 @@ class Levels:
         """The rows of these genes, by the input's own names or by any id of the gene."""
         if not wanted:
             return np.zeros(0, int)
-        spellings, species = np.strings.upper([self.names, self.symbols, self.ids]), self.species or "human"
-        rows = []
+        spellings = np.strings.upper(np.array([self.names, self.symbols, self.ids]))
+        species, rows = self.species or "human", []
         for name, gene in zip(wanted, genes.by_any_id(wanted, species), strict=True):
             current = genes.symbols(species)[gene] if gene >= 0 else name
             found = (np.flatnonzero((spellings == text.upper()).any(axis=0)) for text in (name, current))

@@ -91,7 +91,8 @@ def boolean_network(
     labels = Labels.of(levels, label, studies) if label else None
     folds = labels.folds(seed) if labels else {}
     settings = Settings(rule, jaccard, min_size, names.argsort().argsort(), levels.rows_of(names_in(genes)))
-    passes = _passes(progress, 1 + permutations * (1 + batches.any()) + sum(fold.max() + 1 for fold in folds.values()))
+    refits = sum(int(fold.max()) + 1 for fold in folds.values())
+    passes = _passes(progress, 1 + permutations * (2 if batches.any() else 1) + refits)
 
     thresholds, calls = (None, levels.values) if levels.called else call_levels(levels.values)
     network = build(calls, settings, next(passes), COMPARED_CUTS)
@@ -134,6 +135,6 @@ def _passes(progress: Progress | None, total: int) -> Iterator[Progress | None]:
 
     def report(at: int, done: int, of: int) -> None:
         if progress:
-            progress(100 * at + 100 * done // of, 100 * int(total))
+            progress(100 * at + 100 * done // of, 100 * total)
 
     return (partial(report, at) for at in count())

@@ -119,7 +119,7 @@ def test_meaningless_labels_look_good_only_in_training(first1500, tmp_path):
         training.append(result["paths"]["auc_training"].iloc[0])
         held_out.append(result.headline["auc"])
         warned += "Chance" in checks(result)
-    assert np.mean(training) > 0.68 and np.mean(held_out) < 0.6 and warned >= 4
+    assert np.mean(training) > 0.65 and np.mean(held_out) < 0.55 and warned >= 4
 
 
 def test_relations_that_studies_make_are_said_to_be_so(planted):

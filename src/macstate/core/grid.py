@@ -31,7 +31,7 @@ LONGEST_LINE = 64_000_000
 # A gzipped table of single cells, mostly zeros, unpacks to about 50 times its size.
 MOST_EXPANSION, _ALWAYS_UNPACKED = 500, 200_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HEAD_BYTES, _ENCODING_BYTES = 4 << 20, 16 << 20
+_HEAD_BYTES = _ENCODING_BYTES = 4 << 20
 _COMMA_NUMBER = re.compile(r"(?i)[-+]?(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]*,\d+)(e[-+]?\d+)?")
 _WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
 _QUOTED = re.compile(r'"[^"]*"')

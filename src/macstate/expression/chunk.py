@@ -99,7 +99,7 @@ class Chunk:
         return self.matrix.stored
 
     def blocks(self) -> Iterator[Block]:
-        with reading(self.conversion.path, ValueError):
+        with reading(self.conversion.path, ValueError, RuntimeError):
             values = self.matrix.read(self.span)
         return self.conversion.blocks(values, self.places)
 

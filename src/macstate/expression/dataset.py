@@ -192,7 +192,7 @@ def _choose_matrix(
         usable = []
         for name, load in tier.items():
             try:
-                with reading(source.path, KeyError, ValueError):
+                with reading(source.path, KeyError, ValueError, RuntimeError):
                     usable.append(_examine(source, name, load(), species, scale, probes))
             except _Unusable as refusal:
                 refusals.append(refusal)

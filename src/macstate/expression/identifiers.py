@@ -31,7 +31,7 @@ _GENOMES = {"human": r"GRCH3\d|HG[13]\d|HUMAN", "mouse": r"GRCM3\d|MM\d\d?|MOUSE
 _ENSEMBL = {"human": "ENS", "mouse": "ENSMUS"}
 _ANY_GENOME = "|".join(_GENOMES.values())
 _BETWEEN_FIELDS = '[|_:;,/ ()="]+'
-_LEAST_OF_A_GENOME = 50
+_LEAST_OF_A_GENOME, _ROWS_FOR_SPECIES = 50, 2000
 _MOST_DATES = 1000  # More are a column of dates or numbers.
 _DATE = r"^(\d{5}|\d+[/.-]\d+[/.-]\d+( [\d:]+)?|\d+[-. ]+[MSD]..([-. ]\d+)?|[MSD]\S{2,3}[- ]\d+)$"
 _MONTH_FAMILIES = {3: ("MARCH", "MARC"), 9: ("SEPT", "SEP"), 12: ("DEC",)}
@@ -56,6 +56,11 @@ class GeneMatch:
 def match_genes(ids: Mapping[str, Names], species: str | None = None) -> GeneMatch:
     """Resolve rows by the best of their id columns; the other columns fill its gaps."""
     written = {name: _trimmed(values) for name, values in ids.items()}
+    if species is None and len(next(iter(written.values()))) > 4 * _ROWS_FOR_SPECIES:
+        some = np.linspace(0, len(next(iter(written.values()))) - 1, _ROWS_FOR_SPECIES).astype(int)
+        trial = match_genes({name: values.take(some) for name, values in written.items()})
+        # Entrez ids are told from other numbers only by the whole column.
+        species = trial.species if trial.found > _ROWS_FOR_SPECIES / 3 and trial.kind != _KINDS["entrez"] else None
     keys = {name: _Keys.of(pc.utf8_upper(values)) for name, values in written.items()}
     tried = {
         candidate: sorted(
@@ -166,7 +171,7 @@ class _Keys:
         return cls(digest.digest(), array)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _match_column(column: _Keys, species: str) -> GeneMatch:
     keys = column.array
     whole_numbers = matches(keys, r"^((GENE_?ID|ENTREZ|NCBI\w*)[:_])?\d+(\.0|_AT)?$")

@@ -5,8 +5,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -56,14 +56,8 @@ class Spool:
         return into
 
 
-class _Dealt(NamedTuple):
-    """A piece in the spool, sorted by span: its runs (a gene and its number of entries), rows and values."""
-
-    width: int
-    offsets: list[int]
-    kind: np.dtype
-    before: np.ndarray
-    """For each span and the end: the runs and the entries before it."""
+# What one piece has of one span: runs (a gene and its number of entries), and the entries' rows and values.
+_PART = np.dtype([(name, np.int64) for name in ("span", "runs", "entries", "runs_at", "rows_at", "values_at", "size")])
 
 
 class SpooledRows(Rows):
@@ -75,35 +69,44 @@ class SpooledRows(Rows):
         self._spool = Spool()
         self.dealt = [self.deal(*piece) for piece in pieces]
 
-    def deal(self, piece: sparse.csr_array, first_gene: int) -> _Dealt:
+    def deal(self, piece: sparse.csr_array, first_gene: int) -> tuple[int, np.ndarray]:
+        """Put a piece aside, sorted by span. Returns the gene at which it stops, and its parts."""
         indptr, indices = (own.astype(np.int32, copy=False) for own in (piece.indptr, piece.indices))
         counts = np.zeros((len(self.spans), piece.shape[0]), np.int32)
         values = _narrowest(piece.data)
         rows, dealt = np.empty(piece.nnz, np.uint16), np.empty_like(values)
-        before = np.zeros((len(self.spans) + 1, 2), np.int64)
-        before[1:, 1] = _deal(indptr, indices, values, self._shift, counts, rows, dealt)
-        filled = np.flatnonzero(np.diff(before[:, 1]))
+        entries = np.diff(_deal(indptr, indices, values, self._shift, counts, rows, dealt), prepend=0)
+        filled = np.flatnonzero(entries)
         span, gene = counts[filled].nonzero()
-        before[:, 0] = np.searchsorted(filled[span], np.arange(len(before)))
         runs = np.column_stack([gene + first_gene, counts[filled[span], gene]]).astype(np.int32)
-        offsets = list(map(self._spool.write, (runs, rows, dealt)))
-        return _Dealt(first_gene + piece.shape[0], offsets, values.dtype, before)
+        sizes = np.bincount(span), entries[filled], entries[filled]
+        places = [
+            self._spool.write(array) + (size.cumsum() - size) * array.strides[0]
+            for array, size in zip((runs, rows, dealt), sizes, strict=True)
+        ]
+        parts = np.rec.fromarrays([filled, *sizes[:2], *places, np.full(len(filled), dealt.itemsize)], _PART)
+        return first_gene + piece.shape[0], parts
+
+    @cached_property
+    def _index(self) -> tuple[int, list[np.ndarray]]:
+        """The number of genes, and each span's parts."""
+        parts = np.concatenate([np.empty(0, _PART), *(parts for _, parts in self.dealt)])
+        parts = parts[np.argsort(parts["span"], kind="stable")]
+        width = max((stop for stop, _ in self.dealt), default=0)
+        return width, np.split(parts, np.searchsorted(parts["span"], np.arange(1, len(self.spans))))
 
     def read(self, span: Span) -> sparse.csr_array:
-        at, read = span[0] >> self._shift, self._spool.read
-        sizes = np.array([[0, 0], *(piece.before[at + 1] - piece.before[at] for piece in self.dealt)]).cumsum(axis=0)
-        runs, rows = np.empty((sizes[-1, 0], 2), np.int32), np.empty(sizes[-1, 1], np.uint16)
-        values = np.empty(len(rows), np.float32)
-        for piece, (start, stop) in zip(self.dealt, pairwise(sizes.tolist()), strict=True):
-            if start != stop:
-                (run, entry), own = piece.before[at].tolist(), slice(start[1], stop[1])
-                read(piece.offsets[0] + 2 * run * runs.itemsize, runs[start[0] : stop[0]])
-                read(piece.offsets[1] + entry * rows.itemsize, rows[own])
-                values[own] = read(piece.offsets[2] + entry * piece.kind.itemsize, np.empty(len(rows[own]), piece.kind))
-        shape = span[1] - span[0], max((piece.width for piece in self.dealt), default=0)
-        gathered = np.empty_like(values), np.empty(len(rows), np.int32), np.zeros(shape[0] + 1, np.int32)
+        width, parts, read = self._index[0], self._index[1][span[0] >> self._shift], self._spool.read
+        runs, rows = np.empty((parts["runs"].sum(), 2), np.int32), np.empty(parts["entries"].sum(), np.uint16)
+        values, run, entry = np.empty(len(rows), np.float32), 0, 0
+        for _, own_runs, entries, runs_at, rows_at, values_at, size in parts.tolist():
+            read(runs_at, runs[run : run + own_runs])
+            read(rows_at, rows[entry : entry + entries])
+            values[entry : entry + entries] = read(values_at, np.empty(entries, np.uint16 if size == 2 else np.float32))
+            run, entry = run + own_runs, entry + entries
+        gathered = np.empty_like(values), np.empty(len(rows), np.int32), np.zeros(span[1] - span[0] + 1, np.int32)
         _gather(runs, rows, values, *gathered)
-        return sparse.csr_array(gathered, shape)
+        return sparse.csr_array(gathered, (span[1] - span[0], width))
 
 
 def by_column(columns: CompressedRows) -> SpooledRows:

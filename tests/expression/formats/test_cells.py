@@ -8,7 +8,9 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from helpers import assert_reads_as, ids, read
+from numcodecs import Blosc
 from scipy import io, sparse
 
 from macstate import InputError
@@ -74,6 +76,14 @@ def test_our_inflation_equals_hdf5_s(tmp_path, shuffle):
         stored[:700] = np.arange(700) ** 3
         for entries in (slice(0, 640), slice(63, 65), slice(5, 5), slice(650, 1000)):
             assert fast(stored)[entries].tolist() == stored[entries].tolist()
+
+
+def test_our_reading_of_zarr_equals_its_own(tmp_path):
+    array = zarr.create_array(tmp_path, shape=(1000,), dtype=">i8", chunks=(64,), zarr_format=2, compressors=Blosc())
+    array[:700] = np.arange(700) ** 3
+    assert fast(array) is not array
+    for entries in (slice(0, 640), slice(63, 65), slice(5, 5), slice(650, 1000)):
+        assert fast(array)[entries].tolist() == array[entries].tolist()
 
 
 def test_offsets_past_32_bits():

@@ -16,7 +16,7 @@ def unlike_samples(values: np.ndarray, usual: np.ndarray, has_statistics: bool) 
     nothing, known = np.zeros(values.shape[1], bool), np.flatnonzero(np.isfinite(usual))
     if len(known) < _LEAST_GENES:
         return nothing
-    picked = known[:: max(1, len(known) // _ENOUGH_GENES)]
+    picked = known[:: max(1, len(known) // (_ENOUGH_GENES if values.shape[1] < 50 else _ENOUGH_GENES // 3))]
     values, usual = values[picked], usual[picked]
     likeness = np.nan_to_num(resemblance(values.T, usual))
     anchors = likeness >= 0.7 * likeness.max()

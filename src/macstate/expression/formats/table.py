@@ -95,9 +95,7 @@ def read_frame(frame: pd.DataFrame, path: str = "The data frame", probes: bool =
 def read_table(table: Tabular, path: str, probes: bool = False, label: str = "") -> Source:
     """`probes` says that a platform file will translate the rows' names. `label` is for a lone unnamed sample."""
     names, numeric = table.names, table.numeric
-    ids = _id_columns(table)
-    first = {heading: table.first.text(at) for at, heading in ids.items()}
-    down = match_genes(first)
+    ids, first, down = _row_names(table)
     if down.found < numeric.sum() and match_genes({"header": names}).found > max(down.found, 0.1 * len(names), 4):
         return _genes_along_top(table, path)
     if down.found < min(5, 0.6 * len(down.genes)) and not probes:
@@ -114,16 +112,22 @@ def read_table(table: Tabular, path: str, probes: bool = False, label: str = "")
     return _genes_down_side(table, path, ids, down, label or file_label(Path(path)))
 
 
-def _id_columns(table: Tabular) -> dict[int, str]:
-    """The columns that may name the rows, each with a heading of its own."""
-    names, numeric = table.names, table.numeric
-    text = np.flatnonzero(~numeric).tolist()
-    found = text[:_MOST_TEXT_COLUMNS] + [at for at in text if _ID_HEADING.search(names[at])][:_MOST_NAMED_COLUMNS]
-    if not text or numeric.sum() > 1:  # One column of numbers can only be the sample.
-        found += [at for at, name in enumerate(names[:40]) if _LABEL_HEADING.search(words(name))]
-        found += np.flatnonzero(numeric)[:1].tolist()
-    found = list(dict.fromkeys(found))
-    return dict(zip(found, distinct(names[at] or f"column {at + 1}" for at in found), strict=True))
+def _row_names(table: Tabular) -> tuple[dict[int, str], dict[str, list[str]], GeneMatch]:
+    """The columns that may name the rows, each with a heading of its own; their first cells; and the genes there."""
+    names, numbers = table.names, np.flatnonzero(table.numeric).tolist()
+    text = np.flatnonzero(~table.numeric).tolist()
+    likely = text[:_MOST_TEXT_COLUMNS] + [at for at in text if _ID_HEADING.search(names[at])][:_MOST_NAMED_COLUMNS]
+    if text and len(numbers) < 2:
+        numbers = []  # One column of numbers can only be the sample.
+    likely += [at for at in numbers[:40] if not at or _LABEL_HEADING.search(words(names[at]))]
+    # Entrez ids without a heading are tried only if nothing else names the genes.
+    for tried in filter(None, (likely, likely + numbers[:1])):
+        found = list(dict.fromkeys(tried))
+        ids = dict(zip(found, distinct(names[at] or f"column {at + 1}" for at in found), strict=True))
+        first = {heading: table.first.text(at) for at, heading in ids.items()}
+        if (match := match_genes(first)).found > 0.1 * len(match.genes):
+            break
+    return ids, first, match
 
 
 def _refuse_side_by_side(table: Tabular, path: str, ids: dict[int, str], first: dict[str, list[str]]) -> None:

@@ -55,7 +55,7 @@ def read_market(path: Path) -> Source:
         with reading(path, ValueError), xopen(path, "rb", threads=0) as file:
             for batch in pa.csv.open_csv(
                 file,
-                pa.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=8 << 20),
+                pa.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=4 << 20),
                 pa.csv.ParseOptions(delimiter="\t" if b"\t" in sizes else " "),
                 pa.csv.ConvertOptions(column_types={"gene": pa.int32(), "cell": pa.int32(), "value": pa.float32()}),
             ):

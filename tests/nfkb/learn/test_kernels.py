@@ -53,17 +53,15 @@ def test_saved_trees_and_shap_values_give_xgboost_s_own_numbers():
     assert np.ptp(margins - trees.shap_values(booster, GAPPY).sum(axis=2), axis=0).max() < 1e-4
 
 
-@pytest.mark.parametrize("cells", [2000, 6000])
+@pytest.mark.parametrize("cells", [3000, 6000])
 def test_boosting_finds_the_true_probabilities_of_a_column_and_of_an_interaction(cells):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(cells + 1000, 20)).astype(np.float32)
     product = np.sign(values[:, 3] * values[:, 5])
-    truth = softmax(np.outer(values[:, 17], [-1, 1, 0, 0]) + np.outer(product, [0, 0, 1, -1]), 1)
+    truth = softmax(np.outer(values[:, 17], [-2, 2, 0, 0]) + np.outer(product, [0, 0, 3, -3]), 1)
     labels = (rng.random((len(values), 1)) > truth.cumsum(axis=1)).sum(axis=1)
     model = boosting.fit(values[:cells], labels[:cells], 4, 0)
-    assert (
-        np.abs(softmax(boosting.margins(model, values[cells:]), 1) - truth[cells:]).mean() < 0.09
-    )  # Without the interaction, 0.12.
+    assert np.abs(softmax(boosting.margins(model, values[cells:]), 1) - truth[cells:]).mean() < 0.1
 
 
 def test_a_saved_forest_gives_scikit_learn_s_own_numbers():

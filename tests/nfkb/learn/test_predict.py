@@ -71,13 +71,14 @@ def test_a_stimulus_one_frame_off_gets_the_right_call_or_none(twelve, frames, la
     assert set(flagged) == set(found.index[found["reason"] == MISTIMED])
 
 
-def test_small_wells_of_another_replicate_with_an_early_stimulus_are_not_miscalled(twelve):
-    first = [table(x, state=name.removesuffix("_rep1")) for name, x in twelve.items() if name.endswith("1")]
-    model = nfkb.map(pd.concat(first), label="state", hours=4).model
-    wells = table(twelve["IFNb_rep2"][:, 1:], well=np.arange(300) % 6)
-    found = nfkb.predict(wells, model=model)["experiments"]
-    misled = found[found["best"] != "IFNb"]
-    assert (misled["call"] == "uncertain").all() and misled["reason"].str.contains("too few").any()
+@pytest.mark.parametrize("late", [-1, 0, 3])
+def test_small_wells_get_the_right_call_or_none_whatever_the_clock(twelve, late):
+    frames, wells = np.arange(49) - late, np.arange(200) // 25
+    cells = [table(x[:200].take(frames, axis=1, mode="clip"), sample=name, well=wells) for name, x in twelve.items()]
+    found = nfkb.predict(pd.concat(cells), ligand="Pam3CSK")["experiments"]
+    right = found["call"] == [name.split("_")[0] for name in found.index]
+    assert (found["call"][~right] == "uncertain").all() and (late or right.mean() > 0.4)
+    assert found["reason"].str.contains("too few cells").any()
 
 
 def test_a_column_such_as_stimulus_names_the_ligand_unless_the_option_does(il10):

@@ -1,8 +1,8 @@
-"""Whether an experiment's call could come of a stimulus that was a frame or two early or late.
+"""Whether an experiment's call could come of a stimulus that was a few frames early or late.
 
 Classes may differ by about one frame in their onset, so a classifier takes a late experiment for a slower class, and
 withholding every call that a shift can change would leave few. Instead a linear discriminant knows each class at each
-of five clocks, and tells them apart by the rest of the response.
+of six clocks, and tells them apart by the rest of the response.
 """
 
 import numpy as np
@@ -15,7 +15,8 @@ from macstate.nfkb.learn.descriptors import describe, gain_direction
 from macstate.nfkb.traces.levels import frame_noise
 from macstate.stats.discriminant import Discriminant, class_moments
 
-_DELAYS = np.arange(-2, 3)
+# Three frames late is what comes of taking three frames of baseline for the start of the response.
+_DELAYS = np.arange(-2, 4)
 _MOST_CELLS, _SHRINKAGE, _GAIN_VARIANCE = 6000, 0.3, 3
 # Where either class needs a wrong clock, cells must lie this share of the way from the boundary to their centre.
 _CLEAR = 0.15

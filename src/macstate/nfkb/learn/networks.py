@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
 
 from macstate.core.errors import optional
 from macstate.nfkb.learn import Arrays
@@ -39,17 +38,22 @@ def fit_dense(x: np.ndarray, labels: np.ndarray, classes: int, seed: int, epochs
 
 def lstm_margins(model: Arrays, x: np.ndarray) -> np.ndarray:
     state = output = np.zeros((len(x), UNITS), np.float32)
-    bias, expit = model["bias_ih_l0"] + model["bias_hh_l0"], scipy.special.expit
+    bias = model["bias_ih_l0"] + model["bias_hh_l0"]
     for frame in _standard(model, x).T:
         gates = frame[:, None] * model["weight_ih_l0"].T + output @ model["weight_hh_l0"].T + bias
         admit, keep, new, show = np.split(gates, 4, axis=1)
-        state = expit(keep) * state + expit(admit) * np.tanh(new)
-        output = expit(show) * np.tanh(state)
+        state = _gate(keep) * state + _gate(admit) * np.tanh(new)
+        output = _gate(show) * np.tanh(state)
     return _read_out(model, output)
 
 
 def dense_margins(model: Arrays, x: np.ndarray) -> np.ndarray:
     return _read_out(model, np.maximum(_standard(model, x) @ model["weight"].T + model["bias"], 0))
+
+
+def _gate(x: np.ndarray) -> np.ndarray:
+    """The logistic function, in a form that cannot overflow."""
+    return (1 + np.tanh(x / 2)) / 2
 
 
 def _read_out(model: Arrays, hidden: np.ndarray) -> np.ndarray:

@@ -193,5 +193,5 @@ def calling_methods(called: Called) -> str:
         f"(macstate {__version__}), with {METHODS[own.method].description}. {called.classifier.credentials()} An "
         f"experiment was given the class with the highest mean probability if that led by over {own.least_lead:.2f}, "
         "unless its traces were unlike the training experiments, or a linear discriminant found that another class "
-        "fitted them with the stimulus up to 10 minutes early or late."
+        "fitted them with the stimulus up to 10 minutes early or 15 late."
     )

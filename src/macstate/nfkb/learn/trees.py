@@ -1,6 +1,8 @@
 """The paper's XGBoost and random forest. Both are kept as plain arrays, so calling cells needs neither library."""
 
+import importlib
 import json
+import threading
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,19 @@ from macstate.stats.validation import stratified_folds
 
 _PAPER = {"objective": "multi:softprob", "base_score": 0.5, "nthread": 1, "max_depth": 6, "eta": 0.3, "max_bin": 64}
 _MOST_ROUNDS, _PATIENCE = 1000, 10
+_importing = threading.Lock()
+
+
+def _imported(name: str) -> Any:
+    """Both libraries import scikit-learn, whose modules import each other: two threads at once could fail."""
+    with _importing:
+        return importlib.import_module(name)
 
 
 def _matrix(values: np.ndarray, labels: np.ndarray | None = None) -> Any:
-    import xgboost
-
-    return xgboost.DMatrix(values, labels, weight=None if labels is None else class_weights(labels), nthread=1)
+    return _imported("xgboost").DMatrix(
+        values, labels, weight=None if labels is None else class_weights(labels), nthread=1
+    )
 
 
 def validation_cells(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -27,10 +36,8 @@ def validation_cells(labels: np.ndarray, seed: int) -> np.ndarray:
 
 def boost_as_published(values: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> Any:
     """XGBoost with the settings of Singh et al., cut at the round that was best for the `validation_cells`."""
-    import xgboost
-
     stopping = validation_cells(labels, seed)
-    booster = xgboost.train(
+    booster = _imported("xgboost").train(
         _PAPER | {"num_class": classes},
         _matrix(values[~stopping], labels[~stopping]),
         _MOST_ROUNDS,
@@ -71,9 +78,8 @@ def from_booster(booster: Any, classes: int) -> dict[str, np.ndarray]:
 
 def grow_forest(values: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> dict[str, np.ndarray]:
     """Scikit-learn's forest of 100 trees. Its `total` gives probabilities."""
-    from sklearn.ensemble import RandomForestClassifier
-
-    forest = RandomForestClassifier(class_weight="balanced", random_state=seed).fit(values, labels)
+    forest = _imported("sklearn.ensemble").RandomForestClassifier(class_weight="balanced", random_state=seed)
+    forest.fit(values, labels)
     return _joined(
         [
             {

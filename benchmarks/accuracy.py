@@ -146,6 +146,17 @@ def bulk_samples():
     yield wrong.rename("called").reset_index(level=1)
 
 
+def unchanged_controls():
+    """Each resting sample in turn stands for a treatment that did nothing."""
+    calls = []
+    for fold in bulk():
+        rest = fold.truth[fold.truth == "M0"]
+        for name in rest.index if len(rest) > 1 else ():
+            sheet = rest.mask(rest.index == name, "sham").to_frame("label")
+            calls.append(fold.score(fold.values[rest.index], rest, samples=sheet, control="M0").loc[name, "response"])
+    return pd.Series(calls)
+
+
 def controls():
     """With controls"""
     usable = [fold for fold in bulk() if fold.truth.eq("M0").any() and fold.truth.ne("M0").any()]
@@ -171,10 +182,11 @@ def controls():
         for name, kept in sets.items()
     }
     rows["IFNg, IFNb, IL4 and IL10"]["CytoSig, choosing among the four"] = share(judge(cytokines, "CytoSig")["exact"])
-    rows["controls, read as unchanged"] = {
-        "response exact": share(scores.loc[scores["truth"] == "M0", "response"] == "M0")
-    }
     yield pd.DataFrame(rows).T.rename_axis("samples")
+    sham = unchanged_controls()
+    row = {call: share(sham == call) for call in ("M0", "uncertain")}
+    row["a response"] = share(~sham.isin(["M0", "uncertain"]))
+    yield pd.DataFrame(row, ["against the study's other controls"]).rename_axis("a resting sample")
 
 
 def resting():

@@ -8,7 +8,9 @@ import numpy as np
 from state_training import RELABELLED, Settings, build, start
 from studies import LABELLED, labels, opened
 
+from macstate.expression.state.depth import BULK
 from macstate.expression.state.model import family
+from macstate.expression.state.projection import Projection
 from macstate.expression.state.scorer import Scorer
 
 GRID = [Settings(*values) for values in itertools.product((3.0, 8.0, 32.0), (0.2, 0.35, 0.5), (0.02, 0.05, 0.12))]
@@ -21,8 +23,9 @@ class Judge:
 
     study: str
     species: str
-    panel: object
-    ranked: object
+    present: np.ndarray
+    features: np.ndarray
+    """Samples x the markers that are `present`."""
     right: np.ndarray
     """Samples x states: the calls that agree with the label."""
 
@@ -44,8 +47,11 @@ def judges():
             own = (usable & (known["study"] == study)).to_numpy()
             (block,) = (block for chunk in dataset.chunks(own) for block in chunk.blocks())
             right = [[label in (state, family(state)) for state in model.labels] for label in true_states(known)[own]]
-            ranked = Scorer(model, block.panel).ranks(block.values)
-            found.append(Judge(study, source.species, block.panel, ranked, np.array(right)))
+            scorer = Scorer(model, block.panel)
+            features = scorer.ranks(block.values).features
+            assert (features.depth == BULK).all()
+            markers = features.dense()[:, : len(scorer.present)]
+            found.append(Judge(study, source.species, scorer.present, markers, np.array(right)))
     return found
 
 
@@ -59,7 +65,8 @@ def losses(judge, without):
     found = []
     for settings in GRID:
         model = replace(fitted(settings.effect_prior), rest_prior=settings.rest_prior, least_sd=settings.least_sd)
-        probabilities = Scorer(model, judge.panel).read(judge.ranked).probabilities
+        projection = Projection(model, judge.present, BULK)
+        probabilities, _ = projection.prototypes.judge((judge.features - projection.rest) @ projection.weights.T)
         missed = 1 - (probabilities * judge.right).sum(axis=1)
         found.append((missed**2 + (probabilities**2 * ~judge.right).sum(axis=1)).mean())
     return np.array(found)

@@ -154,6 +154,14 @@ def test_a_sample_that_is_all_blanks_spoils_no_other(counts, measured):
     assert result.decisions["coverage"] == expected.decisions["coverage"]
 
 
+def test_a_pool_of_cells_in_two_states_says_so(cells):
+    cells.obs["pool"] = cells.obs["stimulus"].astype(str).replace("IFNb", "M0")
+    result = macstate.profile(cells, pool="pool", methods="state")
+    assert result["pooled"].loc["M0", ["state", "share_agreeing"]].tolist() == ["IFNb", pytest.approx(1 / 3, abs=0.05)]
+    assert result["pooled"]["share_agreeing"].drop("M0").min() > 0.9
+    assert "pools 'M0' are in different states" in repr(result)
+
+
 def test_pooled_biopsies_are_still_tissue(counts):
     tumours = (0.1 * counts + 0.9 * as_lineage(counts, "stromal cell|epithelial cell")).round()
     result = macstate.profile(tumours, samples=pd.DataFrame({"pool": "all"}, counts.columns), pool="pool")

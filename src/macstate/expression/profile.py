@@ -28,7 +28,7 @@ from macstate.expression.explore import Exploration, Views
 from macstate.expression.lineup import Lineup, Request
 from macstate.expression.methods.gene_sets import GeneLists
 from macstate.expression.methods.state import coverage_checks
-from macstate.expression.pooled_calls import pooled_calls
+from macstate.expression.pooled_calls import pool_checks, pooled_calls
 from macstate.expression.responses import responses
 from macstate.expression.runner import Run
 
@@ -254,6 +254,7 @@ def _result(analysis: Analysis, run: Run, tables: dict[str, pd.DataFrame], views
             *(coverage_checks(coverage["state"]) if coverage else []),
             *(method.check() for method in methods),
             *findings.checks(scores, design, dataset, methods),
+            *(pool_checks(tables["pooled"]) if "pooled" in tables else []),
             *views.checks,
         ],
         headline={"samples": len(scores), "unit": dataset.unit, **findings.tallies(scores)},

@@ -33,7 +33,7 @@ COLOURS = {
 }  # fmt: skip
 _OTHER_MARKER = "marker of another state or origin"
 _SUPPORT = {"supported": "#23578C", "weak": "#8FB4D6", "not measured": "#E0B04F", _OTHER_MARKER: "#B9C1CB"}
-_MOST_ROWS, _MOST_GROUPINGS, _MOST_LEVELS, _TOP_GENES = 100, 6, 40, 15
+_MOST_ROWS, _MOST_GROUPINGS, _MOST_LEVELS, _MOST_SETS, _TOP_GENES = 100, 6, 40, 12, 15
 _OURS = "macstate's call"
 _EMBEDDING = ("umap", "tsne", "t-sne", "spatial", "pca")
 
@@ -51,7 +51,8 @@ def render(result: Result, analysis: Analysis, explored: Sequence[Section]) -> s
         *_pooled(result),
     ]
     if state and scores["polarity"].notna().any():
-        sections += [_activities(scores, with_calls, unit), _genes(result["contributions"], state.model)]
+        sections.append(_activities(scores, with_calls, unit))
+        sections.append(_genes(result["contributions"], state.model, scores["state"]))
     sections += [
         *_gene_sets(scores, used, with_calls, unit),
         *_embedding(scores, study),
@@ -188,7 +189,7 @@ def _response(scores: pd.DataFrame, groupings: Groupings, study: Study) -> Itera
 
 def _pooled(result: Result) -> Iterator[Section]:
     if "pooled" in result.tables:
-        table = result["pooled"].filter(regex="^(cells|state|polarity|activity_|flags)")
+        table = result["pooled"].filter(regex="^(cells|state|share|polarity|activity_|flags)")
         text = "The macrophages of each pool, added up and called as one deep sample."
         yield Section("Pooled calls", text, [table.rename(columns=lambda name: name.removeprefix("activity_"))])
 
@@ -206,19 +207,18 @@ def _activities(scores: pd.DataFrame, groupings: Groupings, unit: str) -> Sectio
 def _gene_sets(scores: pd.DataFrame, methods: Sequence[Method], groupings: Groupings, unit: str) -> Iterator[Section]:
     for method in (method for method in methods if isinstance(method, GeneSets)):
         values = _named(scores, "set_")
-        if len(shown := values.iloc[:: len(values) // 5000 + 1].std(ddof=0).dropna().nlargest(_MOST_LEVELS).index):
-            views = _means(values[[name for name in values if name in shown]], groupings, unit)
-            centred = {name: (table - table.mean() * (len(table) > 1)).T for name, table in views.items()}
-            most = f" These {len(shown)} vary most." if values.shape[1] > _MOST_LEVELS else ""
-            text = f"{method.describe()} Each is drawn around its own mean.{most}"
-            yield Section("Your gene sets", text, [figures.gene_map("gene_sets", centred, "log2, centred")])
+        spread = values.iloc[:: len(values) // 5000 + 1].std(ddof=0).dropna()
+        if shown := [name for name in values if name in spread.nlargest(_MOST_SETS).index]:
+            most = f" These {len(shown)} vary most; all are in scores.csv." if len(spread) > len(shown) else ""
+            figure = figures.heatmap("gene_sets", _means(values[shown], groupings, unit), "log2")
+            yield Section("Your gene sets", method.describe() + most, [figure])
 
 
-def _genes(contributions: pd.DataFrame, model: StateModel) -> Section:
-    markers, views = marker_table(model), {}
-    for call in sorted(contributions.index.unique(), key=lambda call: call not in model.states):
+def _genes(contributions: pd.DataFrame, model: StateModel, calls: pd.Series) -> Section:
+    markers, views, counts = marker_table(model), {}, calls.value_counts()
+    for call in sorted(contributions.index.unique(), key=lambda call: (call not in model.states, -counts[call])):
         own = _named(contributions.loc[[call]].set_index("gene"), "activity_")
-        behind = {name: np.array(model.states)[states > 0] for name, states in model.stimuli.items()}
+        behind = {name: np.array(model.states)[states > 0].tolist() for name, states in model.stimuli.items()}
         brought = {name: [call] for name, states in behind.items() if call in states}
         for name, states in (brought or {(strongest := own.sum().idxmax()): behind[strongest]}).items():
             top = own[name][own[name].abs().nlargest(_TOP_GENES).index].sort_values(ascending=False)
@@ -327,11 +327,10 @@ def _methods(result: Result, analysis: Analysis) -> Iterator[str]:
         yield f"Responses were called relative to the mean of the {design.control} controls{inside}{paired}."
     if (compared := analysis.conclusions.comparison) and compared.table["p"].notna().any():
         terms = [*filter(None, [design.pair]), *study.column_covariates, *study.gene_covariates]
-        form = (
-            f", with terms for {', '.join(terms)}" if terms else " (Welch's form with four or more replicates a group)"
-        )
+        with_terms = f", with terms for {', '.join(terms)}" if terms else ""
         yield (
             f"{'Macrophages were averaged by replicate, and groups' if study.cells else 'Groups'} were compared by "
-            f"contrasts of one linear model for each score{form}, and Benjamini-Hochberg correction over all scores "
-            "and comparisons."
+            f"contrasts of one linear model for each score{with_terms}. Standard errors came from the compared groups "
+            "alone or, with under four replicates each, from the whole model if that gave more. P-values were "
+            "adjusted by Benjamini-Hochberg over all scores and comparisons."
         )

@@ -84,7 +84,7 @@ def _hollow(model: StateModel, coordinates: np.ndarray, call: np.ndarray) -> np.
     stimuli = np.array(list(model.stimuli.values())).T
     brought = np.zeros((len(names(model)), stimuli.shape[1]), bool)
     brought[1 : len(model.labels)] = stimuli * (stimuli.sum(axis=0) > 1)
-    return brought.any(axis=1)[call] & ~(brought[call] & (coordinates @ stimuli >= _LEAST_ACTIVITY)).any(axis=1)
+    return brought[call].any(axis=1) & ~(brought[call] & (coordinates @ stimuli >= _LEAST_ACTIVITY)).any(axis=1)
 
 
 def flagged(scores: pd.DataFrame, flag: str) -> np.ndarray:

@@ -199,7 +199,7 @@ class Projection:
             for at in range(len(mean))
         ]
         return Prototypes(
-            (mean - self.rest).reshape(-1, len(self.rest)) @ self.weights.T,
+            np.concatenate(mean - self.rest) @ self.weights.T,
             np.concatenate(covariances) + self._least_sd**2 * np.eye(len(self.weights)),
             np.outer(self._origin_priors, priors).ravel(),
             states,

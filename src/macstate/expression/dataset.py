@@ -107,7 +107,9 @@ class Dataset:
 
     @property
     def unit(self) -> str:
-        return "cell" if any(part.single_cells for part in self.parts) else "sample"
+        """One failed library among per-sample files looks like a cell, and does not make cells of the rest."""
+        sizes = [len(part.source.samples) for part in self.parts if part.single_cells]
+        return "cell" if max(sizes, default=0) > 1 or 2 * len(sizes) >= len(self.parts) else "sample"
 
     @cached_property
     def files(self) -> pd.Categorical:

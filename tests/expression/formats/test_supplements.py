@@ -124,8 +124,10 @@ def test_long_tables(table):
 
 def test_several_tables_on_one_sheet(tmp_path, table):
     left, right, path = table.iloc[:, :3], table.iloc[::-1, 3:], tmp_path / "table.csv"
+    swapped = table.iloc[[1, 0, *range(2, len(table))], 3:]
     for text in (
         pd.concat([left.reset_index(), right.reset_index()], axis=1).to_csv(index=False),
+        pd.concat([left.reset_index(), swapped.reset_index()], axis=1).to_csv(index=False),
         f"Control\n{left.to_csv()}\nTreated\n{right.to_csv()}",
         "sample,reads,RIN,,,,\n" + "".join(f"{name},1234567,9.1,,,,\n" for name in NAMES) + table.to_csv(),
         f"TPM\n{fpkm(table).to_csv()}\nRaw counts\n{table.add_suffix('_count').to_csv()}",
@@ -168,6 +170,19 @@ def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path, table):
         (tmp_path / name).mkdir()
         table.iloc[:, 0].rename("TPM").to_csv(tmp_path / name / "expression.tsv", sep="\t")
     assert list(open_dataset(tmp_path).samples) == ["a_expression", "b_expression"]
+
+
+def test_signs_in_file_names_count_and_a_failed_library_makes_no_cells(tmp_path, table):
+    files = {"LPS+_counts": table["IL4_1"], "LPS-_counts": table["IL4_2"], "LPS_counts": table["IL4_3"] // 5000}
+    for name, counts in files.items():
+        counts.to_csv(tmp_path / f"{name}.txt", sep="\t", header=False)
+    dataset = open_dataset(tmp_path)
+    assert (list(dataset.samples), dataset.unit, dataset.parts[2].single_cells) == (list(files), "sample", True)
+
+
+def test_quantifications_pasted_side_by_side(table):
+    own = [[table[name].rename("count"), fpkm(table)[name].rename("FPKM")] for name in NAMES[:2]]
+    assert_reads_as(pd.concat([*own[0], *own[1]], axis=1), table.iloc[:, :2].set_axis(["sample_1", "sample_2"], axis=1))
 
 
 def test_blanks_in_place_of_every_zero_are_zeros(table):

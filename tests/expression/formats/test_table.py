@@ -168,6 +168,17 @@ def test_star_s_strand_is_chosen(tmp_path, table, shares, chosen):
     assert_reads_as(path, (100 * chosen * table[["M0_1"]]).set_axis(["s1"], axis=1))
 
 
+def test_star_s_columns_are_known_without_its_tallies_and_merged_samples_with_them(table):
+    reads = table["M0_1"]
+    assert read(pd.DataFrame({"V2": reads, "V3": reads // 50, "V4": reads - reads // 50})).shape[1] == 1
+    tallies = pd.DataFrame([[7, 8, 9]], ["N_unmapped"], table.columns[:3])
+    assert_reads_as(pd.concat([tallies, table.iloc[:, :3]]), table.iloc[:, :3])
+
+
+def test_star_s_own_output_of_a_few_reads(data):
+    assert read(next((data / "expression/format_star_htseq").glob("*ReadsPerGene*"))).shape[1] == 1
+
+
 def test_geo_probes_are_translated_by_a_platform_file(tmp_path, table):
     probes = [f"{1000000 + row}_s_at" for row in range(len(table))]
     body = table.set_axis(probes).rename_axis("ID_REF").to_csv(sep="\t")

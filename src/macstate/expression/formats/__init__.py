@@ -82,7 +82,7 @@ def _open_folder(folder: Path, wanted: _Wanted, nested: int) -> list[Source]:
     skipped = {file.name: why for file, why in opened.items() if isinstance(why, WrongKind)}
     found = {file: own for file, own in opened.items() if isinstance(own, list)}
     if not found:
-        raise next(iter(skipped.values()), WrongKind(f"{folder} holds no expression files."))
+        raise next(iter(skipped.values()), WrongKind(f"{folder} holds no expression files{_seen_in(folder)}."))
     # Where a pipeline gives every sample's file the same name, their folders tell them apart.
     homes = Counter(label for label, _ in {(own[0].label, file.parent) for file, own in found.items()})
     sources, places = [], []
@@ -95,6 +95,11 @@ def _open_folder(folder: Path, wanted: _Wanted, nested: int) -> list[Source]:
         message = f"{folder}: skipped, as they hold no expression: {listing(skipped)}."
         sources[0].checks.append(Check("Files", "warn", message))
     return sources
+
+
+def _seen_in(folder: Path) -> str:
+    names = sorted(path.name for path in folder.iterdir())
+    return f", only {listing(names, 3)}" if names else ""
 
 
 def _named(source: Source, folder: str) -> Source:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -99,8 +99,8 @@ def _complete_names(table: Table) -> None:
     numeric = np.flatnonzero(table.numeric).tolist()
 
     def spread(row: Row) -> list[str]:
-        filled: list[str] = list(accumulate(map(str.strip, row), lambda left, cell: cell or left))
-        return [filled[min(at, len(filled) - 1)] for at in numeric]
+        filled = pd.Series([cell.strip() or None for cell in row], dtype="string").ffill()
+        return filled.reindex(numeric, method="ffill").fillna("").tolist()
 
     own = [table.names[at] for at in numeric]
     if not any(own) or len(set(own)) == len(own):

@@ -78,7 +78,10 @@ def without_repeats(sources: Sequence[Source], places: Sequence[str]) -> list[So
         parts = [unit_of(_bare(part), doubtful=several) for part in place.split("/")]
         unit = next((unit for unit, _ in reversed(parts) if unit != "plain"), "plain")
         samples = frozenset(_spelled(source) if several or source.samples[0] != source.label else ())
-        groups[tuple(words(rest) for _, rest in parts), samples, len(source.samples)].append(_Copy(source, place, unit))
+        # Signs and letter case stay: LPS+ and LPS- are two samples.
+        groups[tuple(re.sub(r"[\s_.]+", "_", rest) for _, rest in parts), samples, len(source.samples)].append(
+            _Copy(source, place, unit)
+        )
     ordered = [sorted(group, key=lambda copy: by_preference(copy.unit)) for group in groups.values()]
     merged = [group[0].source if len(group) == 1 else _merged(group) for group in ordered]
     if group := next((group for group in ordered if len(group) > 1), None):

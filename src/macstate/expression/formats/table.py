@@ -32,7 +32,7 @@ _MOST_TEXT_COLUMNS, _MOST_NAMED_COLUMNS, _MOST_NOTES = 12, 400, 20
 _ID_HEADING = re.compile(r"(?i)gene|symbol|ensembl|entrez|refseq|transcript|probe|feature|name|id\b")
 _LABEL_HEADING = re.compile(r"entrez|id$|^(rep|replicate|time|timepoint|hours?|day|donor|batch|dose|sample)$")
 _PROBE = re.compile(r"\d+(_\w)?_[as]t$|AFFX-|ILMN_\d|A_\d+_P\d")
-_NO_SAMPLE_S_NAME = re.compile(r"|0|x|v2|values?|expression|expr|level")
+_NO_SAMPLE_S_NAME = re.compile(r"|0|x|v[234]|values?|expression|expr|level|forward|reverse")
 
 
 class SeveralTables(BadExpression):
@@ -140,14 +140,16 @@ def _refuse_side_by_side(table: Tabular, path: str, ids: dict[int, str], first: 
     listed = [at for at in text if matches[at].found >= max(5, 0.02 * most, 0.3 * sum(map(bool, first[ids[at]])))]
     # Tables that happen to agree are cut too, since a cut must not leave two in one piece.
     pairs = [(left, at) for left, at in pairwise(listed) if table.numeric[left:at].any() and table.numeric[at:].any()]
-    if any(_disagree(matches[left], matches[at]) for left, at in pairs):
+    # Ids of two kinds disagree here and there. Two lists under one heading have no cause to.
+    allowed = {at: 0 if table.names[left] == table.names[at] else 0.2 for left, at in pairs}
+    if any(_disagreement(matches[left], matches[at]) > allowed[at] for left, at in pairs):
         raise SeveralTables(path, [at for _, at in pairs])
 
 
-def _disagree(left: GeneMatch, right: GeneMatch) -> bool:
+def _disagreement(left: GeneMatch, right: GeneMatch) -> float:
     theirs = genes.translate(right.genes, right.species, left.species)
     both = (left.genes >= 0) & (theirs >= 0)
-    return (left.genes != theirs)[both].sum() > 0.2 * both.sum()
+    return (left.genes != theirs)[both].sum() / max(both.sum(), 1)
 
 
 def _is_id(table: Tabular, column: int, heading: str, match: GeneMatch) -> bool:
@@ -177,7 +179,7 @@ def _layout(table: Tabular, path: str, ids: dict[int, str], match: GeneMatch) ->
     names = table.names
     candidates = [at for at in np.flatnonzero(table.numeric).tolist() if at not in ids]
     numbers = cache(lambda wanted: table.first.numbers(wanted)[0])
-    if len(candidates) == 3 and not any(names) and table.first.text(0)[0] == "N_unmapped":
+    if len(candidates) == 3 and _are_strands(numbers(tuple(candidates)), table.first.text(0)[0]):
         candidates = [candidates[_strand(numbers(tuple(candidates))[4:])]]
     usual = genes.abundance(match.species)[match.genes]
     layout = columns.lay_out({at: names[at] for at in candidates}, lambda wanted: numbers(tuple(wanted)), usual)
@@ -189,6 +191,14 @@ def _layout(table: Tabular, path: str, ids: dict[int, str], match: GeneMatch) ->
             "log values, with a column for each sample."
         )
     return layout
+
+
+def _are_strands(counts: np.ndarray, first_row: str) -> bool:
+    """STAR's three columns for one library: they share its unmapped reads, and most genes' strands add up."""
+    if first_row == "N_unmapped":
+        return bool(counts[0, 0] == counts[0, 1] == counts[0, 2])
+    seen = counts[np.isfinite(counts).all(axis=1) & (counts[:, 0] >= 10)]
+    return len(seen) >= 20 and np.isclose(seen[:, 1] + seen[:, 2], seen[:, 0], rtol=0.02).mean() > 0.5
 
 
 def _strand(counts: np.ndarray) -> int:

@@ -30,7 +30,7 @@ _LEAST_GENES, _LEAST_AGREEMENT = 50, 0.9
 def _pattern(words: str) -> re.Pattern[str]:
     spelled = words.replace(" ", r"[\W_]*?")
     word = rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{spelled})(?![a-z])"
-    return re.compile(rf"[\s_.:|/-]*(?:\({word}\)|{word})[\s_.:|/-]*")
+    return re.compile(rf"(?:[\s_.:|/][\s_.:|/-]*|-)?(?:\({word}\)|{word})[\s_.:|/-]*")
 
 
 _UNITS = [(unit, _pattern(words), False) for unit, words in _WORDS.items()]
@@ -75,9 +75,10 @@ def named_units(names: dict[int, str], numbers: Numbers) -> dict[str, dict[tuple
 
 
 def _overlapping(units: dict[str, dict], sure: set[str], numbers: Numbers) -> dict[str, dict]:
-    alone = {unit: {("", 0): own["", 0]} for unit, own in units.items() if ("", 0) in own}
-    if len(alone) > 1:
-        return alone  # One sample's quantification: the other columns are its by-products.
+    if len(unnamed := [unit for unit, own in units.items() if ("", 0) in own]) > 1:
+        # A quantifier's output, headed by units alone: the other columns are its by-products.
+        samples = [sample for sample in units[unnamed[0]] if all(sample in units[unit] for unit in unnamed)]
+        return {unit: {sample: units[unit][sample] for sample in samples if not sample[0]} for unit in unnamed}
 
     def repeat(first: str, second: str) -> bool:
         shared = [sample for sample in units[first] if sample in units[second]]

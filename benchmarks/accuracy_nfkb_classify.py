@@ -2,7 +2,7 @@
 
 python benchmarks/accuracy_nfkb_classify.py [METHOD | shifts]...
 
-They take about six minutes of CPU time, four of them for lstm.
+They take about five minutes of CPU time, four of them for lstm.
 """
 
 import sys

@@ -47,7 +47,7 @@ def simulate(out: Path, report: bool, **options: Any) -> None:
 @click.option(
     "--ligand",
     metavar="NAME[=DOSE][@START-END]",
-    help="TNF, LPS, Pam3CSK, polyIC or CpG. Default: the file's ligand column, or Pam3CSK.",
+    help="TNF, LPS, Pam3CSK, polyIC or CpG. Default: as the file's columns say, or else Pam3CSK.",
 )
 @click.option(
     "--dose", metavar="DOSE", help="Such as 10ng, or a column. Default: the file's dose column, or the paper's dose."

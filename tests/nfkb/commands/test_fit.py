@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.spatial.distance import pdist, squareform
 
 from macstate import InputError, nfkb
 from macstate.cli import commands
@@ -86,6 +87,14 @@ def test_other_starts_give_the_same_dissimilarities(x, fitted):
     results = fitted, nfkb.fit(table(x), seed=5)
     first, second = (similarity.dissimilarity(own["fits"][NAMES].to_numpy().reshape(-1, 10, 7)) for own in results)
     assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.98
+
+
+def test_the_mantel_correlation_is_pearson_s_over_the_pairs():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(60, 4))
+    true, shuffled = similarity._mantel(squareform(pdist(points[:, :2])), points, rng)
+    assert true == pytest.approx(np.corrcoef(pdist(points[:, :2]), pdist(points))[0, 1], abs=1e-5)
+    assert 0 < shuffled < true / 2
 
 
 def test_an_interrupted_run_resumes(x, fitted, tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ def predict(
         From `train` or `map`: the result's `model`, its file or its folder. By default the shipped one, which tells
         M0, IFNb, IFNg, IL10, IL13 and IL4 apart by their response to 100 ng/mL Pam3CSK.
     ligand
-        What the cells were given. The shipped model needs this, or a column named ligand.
+        What the cells were given. The shipped model needs this, or a column such as ligand or stimulus that says so.
     group, control, reference, within, replicate, pair
         Which cells form one experiment, and which groups' probabilities to compare.
 

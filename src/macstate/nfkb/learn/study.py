@@ -73,9 +73,9 @@ class Study:
         """Pruned once, blind to the labels, so that strata can be compared. No score rests on this."""
         return importance.pruned(self.cells.library, self.seed)
 
-    def learn(self, jobs: Jobs, ligand: str | None, explain: bool) -> tuple[Classifier, Evaluation, Any]:
+    def learn(self, jobs: Jobs, ligand: str | None, explain: bool) -> tuple[Classifier, Evaluation, pd.DataFrame]:
         """The classifier of all the cells, how good such a one is and, to `explain` it, the features' importances."""
-        explaining = self.explaining() if explain else Plan([])
+        explaining = self.explaining() if explain else Plan([], pd.DataFrame)
         shap, parts, judged = jobs.run(
             explaining, classifier.plan(self.method, self._training, self.labels), self.judging()
         )

@@ -142,13 +142,13 @@ def simulated_studies(count, differing, rng):
 def meta_calibration():
     """The meta-analysis on simulated studies of 3 controls and 3 treated samples, where a tenth of genes respond"""
     rows = {}
-    for count, differing, published in ((4, 0.5, 0), (10, 0.5, 0), (4, 1, 0), (10, 1, 0), (4, 1, 1), (10, 1, 1)):
+    for count, differing in ((4, 0.5), (10, 0.5), (4, 1), (10, 1)):
         table, sheet, *truths = simulated_studies(count, differing, np.random.default_rng(0))
-        result = macstate.meta_analysis(table, samples=sheet, label="label", study="study", as_published=published)
+        result = macstate.meta_analysis(table, samples=sheet, label="label", study="study")
         found = result["effects"].set_index("gene")
         effect, change = (truth[found.index] for truth in truths)
         called, responds = found["p_adjusted"] < 0.05, effect != 0
-        rows[f"{count}, {differing}{', `--as-published`' * published}"] = {
+        rows[f"{count}, {differing}"] = {
             "Responding genes found": f"{called[responds].mean():.0%}",
             "False among those found": f"{1 - responds[called].mean():.1%}",
             "Mean pooled g, of a true 2": f"{(found['effect'] * np.sign(effect))[responds].mean():.2f}",

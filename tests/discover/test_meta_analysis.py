@@ -72,13 +72,17 @@ def test_the_default_normalises_and_gives_small_comparisons_a_sound_effect(data)
     assert same["z_x"].corr(same["z_y"]) > 0.85
 
 
-def test_g_is_not_shrunk_by_the_size_of_the_groups():
+def test_few_false_discoveries_when_four_small_studies_differ():
     rng, state = np.random.default_rng(0), np.arange(6) // 3
-    spread = np.sqrt(8 / rng.chisquare(8, 20_000))
-    fit = effects.fit_study(spread * (rng.normal(size=(6, len(spread))) + 2 * state[:, None]), state)
-    variance, prior_df, _ = effects.moderate(fit.variance, fit.df)
-    g, _ = effects.hedges(fit.changes[0], variance, fit.unscaled[0], fit.df + prior_df)
-    assert g.mean() == pytest.approx(2, abs=0.06)
+    truth, spread = 2 * (np.arange(20_000) < 2000), np.sqrt(8 / rng.chisquare(8, 20_000))
+    found = []
+    for _ in range(4):
+        response = state[:, None] * rng.normal(truth, 1)
+        fit = effects.fit_study(spread * (rng.normal(size=response.shape) + response), state)
+        found.append(effects.hedges(fit.changes[0], effects.moderate(fit.variance, fit.df)[0], fit.unscaled[0], 6))
+    pooled = effects.pool(*np.swapaxes(found, 0, 1))
+    called = effects.tested(pooled, pooled)["p_adjusted"] < 0.05
+    assert called.sum() > 500 and np.mean(truth[called] == 0) < 0.11
 
 
 @pytest.mark.parametrize("form", ["logs", "linear", "counts"])

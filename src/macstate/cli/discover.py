@@ -50,7 +50,7 @@ def train(out: Path, report: bool, **options: Any) -> None:
 @click.option("--replicate", metavar="COLUMN", help="Column that says which cells form one sample.")
 @click.option("--min-studies", default=2, show_default=True, help="Pool a gene only if this many studies measure it.")
 @click.option("--genes", metavar="LIST", multiple=True, help="Genes to draw forest plots of, beside the strongest.")
-@click.option("--as-published", is_flag=True, help="The paper's numbers: logs not normalised, and g shrunk too far.")
+@click.option("--as-published", is_flag=True, help="The paper's numbers: logs as given, and its g for 2 or 3 samples.")
 @expression
 def meta_analysis(out: Path, report: bool, **options: Any) -> None:
     """Find the genes that respond alike across studies.

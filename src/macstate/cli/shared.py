@@ -41,10 +41,10 @@ expression = options(
     click.option("--samples", metavar="FILE", help="Sample sheet, keyed by sample, cell or file."),
     click.option("--subset", metavar="COLUMN=VALUES", multiple=True, help="Use only these samples or cells."),
     click.option("--platform", metavar="FILE", help="Table that gives the gene of each probe."),
-    click.option("--species", metavar="NAME", help="human or mouse, if not as detected."),
+    click.option("--species", metavar="NAME", help="human or mouse, if not as detected, or of two genomes."),
     click.option("--scale", metavar="NAME", help="counts, linear, log2, ln or log10, if not as detected."),
     click.option("--layer", metavar="NAME", help="Which matrix or sheet to use, such as X, raw or counts."),
-    click.option("--assay", metavar="NAME", help="Which assay or object of an R file, or genome of a 10x file."),
+    click.option("--assay", metavar="NAME", help="Which assay or object of an R file."),
 )
 
 

@@ -62,7 +62,7 @@ def meta_analysis(
     genes
         Genes to draw forest plots of, beside each state's strongest.
     as_published
-        Give the paper's numbers: log values are not normalised, and g is shrunk too far in small studies.
+        Give the paper's numbers: log values are not normalised, and g is 0 for three samples and fourfold for two.
 
     Returns
     -------

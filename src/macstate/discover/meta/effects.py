@@ -12,7 +12,7 @@ from macstate.stats import basic
 Z_95 = 1.959963984540054
 LEAST_SHARED_GENES = 20
 """For comparing whole responses."""
-_LEAST_DF, _MOST_DF = 3, 1e6
+_MOST_DF = 1e6
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,8 @@ def moderate(variance: np.ndarray, df: int) -> tuple[np.ndarray, float, float]:
     return (2 * half * prior + df * variance) / (2 * half + df), float(2 * half), prior
 
 
-def hedges(change: np.ndarray, variance: np.ndarray, unscaled: float, df: float) -> tuple[np.ndarray, np.ndarray]:
-    """Hedges' g and its variance, given the degrees of freedom of `variance`. Unpaired, `unscaled` is 1/n0 + 1/n1."""
-    df = np.clip(df, _LEAST_DF, _MOST_DF)
-    correction = 1 - 3 / (4 * df - 1)
-    g = correction * change / np.sqrt(variance)
-    # That of a noncentral t. The usual approximation is too small in small studies, and gives false discoveries.
-    return g, correction**2 * df / (df - 2) * (unscaled + g**2) - g**2
-
-
-def published_hedges(
-    change: np.ndarray, variance: np.ndarray, unscaled: float, samples: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """As if the variance came from the two groups alone. The correction is then 0 for three samples and 4 for two."""
+def hedges(change: np.ndarray, variance: np.ndarray, unscaled: float, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """Hedges' g and its variance, from two groups of `samples` in all. Unpaired, `unscaled` is 1/n0 + 1/n1."""
     g = change / np.sqrt(variance) * (1 - 3 / (4 * (samples - 2) - 1))
     return g, unscaled + g**2 / (2 * samples)
 

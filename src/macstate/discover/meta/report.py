@@ -36,14 +36,13 @@ def report(described: str, asked: Sequence[str], result: Result) -> Report:
 def _methods(described: str, result: Result) -> str:
     studies, decisions = result["studies"], result.decisions
     scaled = f"in {studies['normalised_here'].sum()} of the studies" if not studies["normalised_here"].all() else ""
-    corrected = "the sizes of its two groups" if decisions["as_published"] else "the moderated degrees of freedom"
     return (
         f"{described} were analysed with macstate {__version__}, following Chen et al. (2019). Sequencing data were "
         f"filtered to expressed genes, and samples were scaled by median ratios {scaled or 'inside each study'}. A "
         f"linear model of each study's log2 values{', with a term for donors,' * bool(studies['paired'].any())} gave "
         f"each state's change from {decisions['control']}, and residual variances were moderated by empirical Bayes. "
-        f"Hedges' g, corrected by {corrected}, was pooled by the DerSimonian-Laird random-effects model, with "
-        "Benjamini-Hochberg correction inside each state."
+        "Hedges' g was pooled by the DerSimonian-Laird random-effects model, with Benjamini-Hochberg correction "
+        "inside each state."
     )
 
 

@@ -90,11 +90,9 @@ def _compare(
         if np.isnan(unscaled):
             notes.append(("Left out, as no donor links the state with the controls", f"{name}: {states[at]}"))
             continue
-        g = (
-            effects.published_hedges(change, variance, unscaled, np.isin(state, (0, at)).sum())
-            if as_published
-            else effects.hedges(change, variance, unscaled, df)
-        )
+        # The correction is 0 for three samples and 4 for two, so they get that of four.
+        samples = max(np.isin(state, (0, at)).sum(), 0 if as_published else 4)
+        g = effects.hedges(change, variance, unscaled, samples)
         found.append(Comparison(study, states[at], state == at, change, unscaled * variance, *g, df))
     return found, notes
 

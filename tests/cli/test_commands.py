@@ -52,7 +52,7 @@ def test_bad_input_gets_one_message_and_no_output(tmp_path, name, content, cause
 @pytest.mark.parametrize(
     ("call", "unwanted"),
     [
-        ("cli.commands(['--help'])", ["numpy", "pandas"]),
+        ("sys.argv.append('--help'); cli.main()", ["numpy", "pandas"]),
         ("cli.commands(['demo', '--no-report'])", ["anndata", "jinja2", "plotly", "rdata", "scipy.stats"]),
     ],
 )

@@ -40,6 +40,8 @@ class ModelFile:
     def load(cls, path: Path) -> "ModelFile":
         """`path` may be the folder of the command that wrote it."""
         path = path / "model" if (path / "model").is_file() else path
+        if path.is_dir():
+            raise _no_model(path)
         with reading(path, ValueError, SyntaxError, tokenize.TokenError, MemoryError, OverflowError):
             try:
                 with zipfile.ZipFile(path) as archive:
@@ -55,11 +57,15 @@ class ModelFile:
                         if name.endswith(".npy")
                     }
                 return cls(description["kind"], {**description["settings"]}, arrays, {**description["provenance"]})
-            except (zipfile.BadZipFile, KeyError, TypeError, RuntimeError, IsADirectoryError) as error:
-                raise InputError(
-                    f"{path} is not a whole macstate model. Give the file named 'model' that a training command "
-                    "wrote, such as `macstate train`, `nfkb train` or `movie finetune`."
-                ) from error
+            except (zipfile.BadZipFile, KeyError, TypeError, RuntimeError) as error:
+                raise _no_model(path) from error
+
+
+def _no_model(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a whole macstate model. Give the file named 'model' that a training command "
+        "wrote, such as `macstate train`, `nfkb train` or `movie finetune`."
+    )
 
 
 def _member(name: str) -> zipfile.ZipInfo:

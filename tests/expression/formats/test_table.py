@@ -215,10 +215,12 @@ def test_a_hegemon_set_whose_ids_differ_from_its_headers(tmp_path, counts):
     assert open_dataset(tmp_path / "a-expr.txt").columns()["kind"].tolist() == list("aabbccdd")
 
 
-def test_gct_1_3_with_its_marks_for_gaps(tmp_path, table):
-    header, body = table.assign(width=7)[["width", *table]].to_csv(sep="\t").split("\n", 1)
+@pytest.mark.parametrize("newline", ["\n", "\r\r\n"])  # Scripts on Windows often write the second.
+def test_gct_1_3_with_its_marks_for_gaps(tmp_path, table, newline):
+    header, body = table.assign(width=7)[["width", *table]].to_csv(sep="\t", lineterminator="\n").split("\n", 1)
     doses = "\t".join(["dose", "na", "-666", *"1234567"])
-    (path := tmp_path / "table.gct").write_text(f"#1.3\n{len(table)}\t8\t1\t1\n{header}\n{doses}\n{body}")
+    text = f"#1.3\n{len(table)}\t8\t1\t1\n{header}\n{doses}\n{body}"
+    (path := tmp_path / "table.gct").write_bytes(text.replace("\n", newline).encode())
     assert_reads_as(path, table)
     assert open_dataset(path).columns()["dose"].tolist() == ["", *"1234567"]
 

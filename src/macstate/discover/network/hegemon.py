@@ -12,6 +12,7 @@ from xopen import xopen
 from macstate.core.chunks import map_chunks
 from macstate.core.design import Conditions, Design, Sheet
 from macstate.core.errors import InputError, listing, reading
+from macstate.core.files import entries
 from macstate.core.grid import COMMENT, read_lines
 from macstate.core.result import Check
 from macstate.core.tables import clean
@@ -19,7 +20,7 @@ from macstate.discover.network.implications import MISSING
 from macstate.discover.network.levels import Levels, refuse_size
 from macstate.expression import genes
 from macstate.expression.formats import open_input
-from macstate.expression.formats.hegemon import MEMBER, files_in, hegemon_samples, sibling
+from macstate.expression.formats.hegemon import MEMBER, hegemon_samples, sibling
 
 _CALLS_HEADER = re.compile(r"(?i)([\t,;|])[\s\"]*bit.?vector[\s\",;|]*$")
 LETTERS = b"012 "
@@ -29,7 +30,7 @@ _HIGHEST_LOG = 32
 def find(path: Path) -> tuple[str, Path] | None:
     """Which file to read ("expr" or "bv"), if the path is a set's folder or one of its files."""
     if path.is_dir():
-        sets = {found[1]: file for file in files_in(path) if (found := MEMBER.fullmatch(file.name))}
+        sets = {found[1]: file for file in entries(path) if (found := MEMBER.fullmatch(file.name))}
         whole = {prefix: main for prefix, file in sets.items() if (main := _main_file(file))}
         if len(whole) > 1:
             raise InputError(f"{path} holds several Hegemon sets: {listing(whole)}. Give the -expr.txt file of one.")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from macstate.core.chunks import map_chunks
 from macstate.core.errors import InputError, WrongKind, listing, optional, reading
+from macstate.core.files import entries
 from macstate.core.grid import Grid, open_grids
 from macstate.core.result import Check
 from macstate.expression.formats import anndata, annotated, folders, hdf5, table, tenx
@@ -98,7 +99,7 @@ def _open_folder(folder: Path, wanted: _Wanted, nested: int) -> list[Source]:
 
 
 def _seen_in(folder: Path) -> str:
-    names = sorted(path.name for path in folder.iterdir())
+    names = [path.name for path in entries(folder)]
     return f", only {listing(names, 3)}" if names else ""
 
 

@@ -116,13 +116,14 @@ def _complete_names(table: Table) -> None:
 
 
 def _gct(path: Path, grid: Grid, probes: bool) -> Source:
+    filled = [at for at, row in enumerate(grid.head) if any(map(str.strip, row))]
     try:
-        rows, samples, *annotations = (int(cell) for cell in grid.head[1] if cell.strip())
+        rows, samples, *annotations = (int(cell) for cell in grid.head[filled[1]] if cell.strip())
         row_fields, column_fields = annotations or (1, 0)
-        names = grid.head[2]
+        names, last = grid.head[filled[2]], filled[2 + column_fields]
     except (ValueError, IndexError) as error:
         raise InputError(f"{path}: line 2 of a GCT file must give its numbers of rows and columns.") from error
-    table = Table(path, grid, 3 + column_fields, names, grid.head[3 : 3 + column_fields])
+    table = Table(path, grid, last + 1, names, [grid.head[at] for at in filled[3 : 3 + column_fields]])
     table.numeric[: 1 + row_fields] = False
     source = read_table(table, str(path), probes)
     if table.rows_read < rows or len(names) < 1 + row_fields + samples:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from macstate.core.errors import listing, reading
+from macstate.core.errors import listing
+from macstate.core.files import entries
 from macstate.core.result import Check, Status
 from macstate.expression.formats.units import by_preference, unit_of, words
 from macstate.expression.source import Matrix, Source
@@ -44,10 +45,7 @@ def files_in(folder: Path) -> list[Path]:
     files: list[Path] = []
     level = [folder]
     for _ in range(5):
-        with reading(folder):
-            found = sorted(
-                path for parent in level for path in parent.iterdir() if not path.name.startswith((".", "~"))
-            )
+        found = [path for parent in level for path in entries(parent)]
         files += [path for path in found if path.is_file() or is_zarr(path)]
         level = [path for path in found if path.is_dir() and not is_zarr(path)]
     for pattern in _TOOL_FILES:

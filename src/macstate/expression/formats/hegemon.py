@@ -6,20 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from macstate.core.errors import InputError, reading
+from macstate.core.errors import InputError
+from macstate.core.files import entries
 from macstate.core.tables import read_frame
 
 MEMBER = re.compile(r"(?i)(.*)-(expr|bv|thr|idx|ih|survival)\.txt(\.(gz|bz2|xz|zst))?")
 
 
-def files_in(folder: Path) -> list[Path]:
-    with reading(folder):
-        return sorted(file for file in folder.iterdir() if not file.name.startswith("."))
-
-
 def sibling(path: Path, kind: str) -> Path | None:
     own = MEMBER.fullmatch(path.name)
-    others = ((file, MEMBER.fullmatch(file.name)) for file in files_in(path.parent))
+    others = ((file, MEMBER.fullmatch(file.name)) for file in entries(path.parent))
     return next((file for file, its in others if own and its and (its[1], its[2].lower()) == (own[1], kind)), None)
 
 

@@ -16,6 +16,7 @@ from scipy import sparse
 from xopen import xopen
 
 from macstate.core.errors import InputError, listing, reading
+from macstate.core.files import entries
 from macstate.core.grid import TextGrid
 from macstate.core.tables import clean
 from macstate.expression.formats.hdf5 import fast, texts
@@ -83,7 +84,7 @@ def _beside(matrix: Path, kind: str) -> Path:
         kinds = [name for word in parts(path) for name, pattern in _LISTS.items() if re.fullmatch(pattern, word)]
         return bool(_LIST_FILE.fullmatch(path.name)) and kinds[-1:] == [kind] and path != matrix
 
-    lists, own = sorted(filter(is_list, matrix.parent.iterdir())), sample(matrix)
+    lists, own = list(filter(is_list, entries(matrix.parent))), sample(matrix)
     if not (found := [path for path in lists if sample(path) <= own] or lists * (len(lists) == 1)):
         raise InputError(f"{matrix} needs its {kind} in the same folder.")
     return max(found, key=lambda path: (len(sample(path)), "metadata" not in path.name))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from macstate.core.errors import InputError, WrongKind, reading
+from macstate.core.files import entries
 from macstate.movie.images import folder, microscopes, pictures, tiff
 from macstate.movie.images.meaning import MOST_UNNAMED_CHANNELS, movies_of
 from macstate.movie.images.movie import DAMAGE, Movie
@@ -87,11 +88,10 @@ def _named(stacks: list[Stack], path: Path) -> list[Named]:
 
 def _folder(path: Path, stills: bool) -> list[Named]:
     """Files of one frame are joined by their names, and others are movies. Failing both, each subfolder is read."""
-    with reading(path):
-        entries = sorted((e for e in path.iterdir() if e.name[0] != "."), key=lambda e: folder.natural(e.name))
-    files = [entry for entry in entries if entry.suffix.lower() in _READERS and entry.is_file()]
+    held = sorted(entries(path), key=lambda entry: folder.natural(entry.name))
+    files = [entry for entry in held if entry.suffix.lower() in _READERS and entry.is_file()]
     if not files:
-        folders = [entry for entry in entries if entry.is_dir() and not entry.is_symlink()]
+        folders = [entry for entry in held if entry.is_dir() and not entry.is_symlink()]
         return [found for entry in folders for found in _folder(entry, stills)]
     found: list[Named] = []
     covered: set[Path] = set()

@@ -13,6 +13,7 @@ import pandas as pd
 
 from macstate.core.design import Design, Sheet
 from macstate.core.errors import InputError, WrongKind, listing
+from macstate.core.files import entries
 from macstate.core.result import Check
 from macstate.core.tables import distinct
 from macstate.movie.images import Movie
@@ -94,9 +95,9 @@ def _opened(source: Any, opener: Opener) -> Iterator[tuple[Any, Movie | InputErr
         yield from [(source, movie) for movie in opener(source)]
     except InputError as error:
         folder = isinstance(source, str | os.PathLike) and os.path.isdir(source) and os.access(source, os.R_OK)  # noqa: PTH112
-        entries = sorted(entry for entry in Path(source).iterdir() if entry.name[0] != ".") if folder else []
+        held = entries(Path(source)) if folder else []
         parts = [
-            part for entry in entries if not (entry.is_dir() and entry.is_symlink()) for part in _opened(entry, opener)
+            part for entry in held if not (entry.is_dir() and entry.is_symlink()) for part in _opened(entry, opener)
         ]
         if any(isinstance(movie, Movie) and movie.n_frames > 1 for _, movie in parts):
             yield from (part for part in parts if not isinstance(part[1], WrongKind))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.errors import InputError, WrongKind, listing
+from macstate.core.files import entries
 from macstate.core.grid import WORKBOOK_SUFFIXES, Grid, open_grids
 from macstate.core.result import Result
 from macstate.core.tables import distinct
@@ -50,7 +51,7 @@ def _paths(path: Path) -> list[Path]:
     if (path / "traces.csv").is_file():
         return [path / "traces.csv"]
     if path.is_dir():
-        files = [file for file in sorted(path.iterdir()) if file.is_file() and file.name[0] not in ".~"]
+        files = [file for file in entries(path) if file.is_file()]
         if not (files := [file for file in files if _SUFFIXES.intersection(map(str.lower, file.suffixes))]):
             raise InputError(f"{path} holds no table, workbook or .mat file.")
         return files

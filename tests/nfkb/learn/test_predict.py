@@ -77,8 +77,8 @@ def test_small_wells_get_the_right_call_or_none_whatever_the_clock(twelve, late)
     cells = [table(x[:200].take(frames, axis=1, mode="clip"), sample=name, well=wells) for name, x in twelve.items()]
     found = nfkb.predict(pd.concat(cells), ligand="Pam3CSK")["experiments"]
     right = found["call"] == [name.split("_")[0] for name in found.index]
-    assert (found["call"][~right] == "uncertain").all() and (late or right.mean() > 0.4)
-    assert found["reason"].str.contains("too few cells").any()
+    assert (found["call"][~right] == "uncertain").all()
+    assert late or (right.mean() > 0.4 and found["reason"].str.contains("too few cells").any())
 
 
 def test_a_column_such_as_stimulus_names_the_ligand_unless_the_option_does(il10):

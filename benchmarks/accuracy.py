@@ -379,7 +379,7 @@ def mixtures():
 
 
 def other_cells():
-    """Other cells and other stimuli"""
+    """Other cells"""
     parts = []
     for name, file in (
         ("sc_kang2018", "derived_counts.h5ad"),
@@ -415,6 +415,9 @@ def other_cells():
         rows[kind]["dendritic flag"] = share(own["flags"].astype(str).str.contains("dendritic"))
     yield pd.DataFrame(rows).T.rename_axis("samples")
 
+
+def other_stimuli():
+    """Other stimuli"""
     rows = {}
     for left_out in (
         ["IL4"],
@@ -443,6 +446,9 @@ def other_cells():
         }
     yield pd.DataFrame(rows).T.rename_axis("states taken out of the model")
 
+
+def content():
+    """Macrophage content"""
     shares = [
         table / table.sum()
         for table in (
@@ -453,13 +459,10 @@ def other_cells():
     culture, tumours = shares[0].align(shares[1], join="inner", axis=0)
     poorest = tumours.loc[["CD68", "TYROBP", "CSF1R"]].sum().idxmin()
     fractions = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])
-    blends = pd.DataFrame(
-        {percent(part): 1e6 * (part * culture.iloc[:, 0] + (1 - part) * tumours[poorest]) for part in fractions}
-    )
-    content = macstate.profile(blends, methods="state").scores[["macrophage_content", "state"]]
-    yield content.assign(macrophage_content=content["macrophage_content"].map("{:.2f}".format)).T.rename_axis(
-        "macrophage RNA added to a melanoma"
-    )
+    blends = {f"blend_{part}": 1e6 * (part * culture.iloc[:, 0] + (1 - part) * tumours[poorest]) for part in fractions}
+    scores = macstate.profile(pd.DataFrame(blends), methods="state").scores.set_axis([*map(percent, fractions)])
+    table = pd.DataFrame([scores["macrophage_content"].map("{:.2f}".format), scores["state"]])
+    yield table.rename_axis("macrophage RNA added to a melanoma")
 
 
 class NormalisedOriginal(OriginalMacSpectrum):
@@ -510,6 +513,8 @@ SECTIONS = {
         calibration,
         mixtures,
         other_cells,
+        other_stimuli,
+        content,
         open_reference,
     )
 }

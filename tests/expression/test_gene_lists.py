@@ -14,6 +14,9 @@ TEXTS = {
     "columns.csv": WIDE.to_csv(index=False),
     "sets.gmx": "M1\tM2\nna\tna\n" + WIDE.to_csv(sep="\t", index=False, header=False),
     "long.csv": LONG.to_csv(sep=";", index=False, header=["my list", "Gene"]),
+    "bare.csv": LONG.to_csv(index=False, header=False),
+    "titled.csv": "Table S1\n\n" + LONG.to_csv(index=False),
+    "titled_columns.csv": "Table S1,\n" + WIDE.to_csv(index=False),
     "markers.csv": LONG.assign(fc=1.5, entrez=range(1, 8)).to_csv(header=["cluster", "gene", "fc", "entrez"]),
 }
 

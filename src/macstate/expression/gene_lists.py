@@ -8,7 +8,7 @@ import pandas as pd
 
 from macstate.core.errors import InputError, listing
 from macstate.core.grid import read_lines
-from macstate.core.tables import read_frame
+from macstate.core.tables import distinct, read_frame
 from macstate.expression import genes
 
 Sets = dict[str, list[str]]
@@ -24,7 +24,18 @@ def read_sets(path: Path) -> Sets:
     table = read_frame(path)
     if table.shape[1] == 1:  # Its heading may be its first gene.
         return {path.name.partition(".")[0]: [*table.columns[are_symbols(list(table))], *table.iloc[:, 0]]}
-    return sets_in(table, str(path))
+    return sets_in(_below_title(table), str(path))
+
+
+def _below_title(table: pd.DataFrame) -> pd.DataFrame:
+    """Where most rows are short, a title can pass for the header. It leaves a column of text without a name."""
+    nameless = table.filter(regex=r"^column \d+$")
+    if all(cells.str.isdigit().all() for _, cells in nameless.items()):
+        return table
+    full = np.flatnonzero((table.head(10) != "").all(axis=1))
+    if not len(full) or are_symbols(names := list(table.iloc[full[0]])).all():
+        return table
+    return table[full[0] + 1 :].set_axis(distinct(names), axis=1)
 
 
 def are_symbols(names: list[str], species: str | None = None) -> np.ndarray:
@@ -72,10 +83,11 @@ def sets_in(table: pd.DataFrame, source: str) -> Sets:
         key=lambda name: (numbers[name].notna().all(), -shares[name]),
     )
     first = table.columns[0]
-    if label is None and len(shares) == 2 and first not in listed and filled[first].duplicated().any():
-        label = first
+    if label is None and len(shares) == 2 and filled[first].duplicated().mean() >= 0.5:
+        label, listed = first, [name for name in listed if name != first]
     if label and listed:
-        return {name: list(own) for name, own in filled[listed[0]].groupby(filled[label], sort=False)}
+        sets = {name: list(own) for name, own in filled[listed[0]].groupby(filled[label], sort=False)}
+        return sets | ({label: [listed[0], *sets[label]]} if label in sets else {})  # The table has no header.
     if listed and len(listed) == len(shares) and len({numbers[name].notna().all() for name in listed}) == 1:
         return {name: list(filled[name]) for name in shares}
     raise InputError(

@@ -50,7 +50,7 @@ expression = options(
 
 design = options(
     click.option("--group", metavar="COLUMN", help="Column of conditions to compare."),
-    click.option("--control", metavar="VALUE", help="The untreated condition. Adds each sample's response."),
+    click.option("--control", metavar="VALUE", help="The untreated condition, to compare the others with."),
     click.option("--reference", metavar="VALUE", help="A comparator that is not untreated, such as wild type."),
     click.option("--within", metavar="COLUMN", help="Take controls and compare inside each level of this column."),
     click.option("--replicate", metavar="COLUMN", help="Column that says which cells form one sample."),

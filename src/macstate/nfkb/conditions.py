@@ -15,16 +15,19 @@ from macstate.nfkb.traces import Traces
 SINGH = "Singh et al., Cell Systems 15:563 (2024)."
 MOST_DRAWN = 48
 ORIGINS = ("file", "sheet")
-# The likeliest to be independent first: a donor's wells are not.
-_REPLICATES = (
-    r"(?i)(bio(logical)?[\W_]*)?rep(licate)?([\W_]*(id|no|number))?",
-    r"(?i)(donor|mouse|animal|experiment)([\W_]*(id|no|number))?",
-    r"(?i)(metadata_)?well([\W_]*id)?",
-)
 _CONDITION = re.compile(r"(?i)condition|group|genotype|state|polari[sz]ation|treatment|ligand|stimulus|dose")
 
 
-def column_like(columns: pd.DataFrame, *patterns: str) -> str | None:
+def headings(*names: str) -> list[re.Pattern[str]]:
+    """Each name as people head a column with it: Donor, donor_id, Metadata_Donor."""
+    return [re.compile(rf"(?i)(metadata_)?({name})[\W_]*(id|no|num|number|name)?\W*") for name in names]
+
+
+# The likeliest to be independent first: a donor's wells are not.
+*REPLICATE, WELL = headings(r"(bio(logical)?[\W_]*)?rep(licate)?", "donor|mouse|animal|exp(t|eriment)?", "well")
+
+
+def column_like(columns: pd.DataFrame, *patterns: str | re.Pattern[str]) -> str | None:
     return next((name for pattern in patterns for name in columns if re.fullmatch(pattern, name)), None)
 
 
@@ -37,7 +40,7 @@ def design_of(traces: Traces, **roles: str | None) -> Design:
     if not design.replicate and not design.pair:
         free = design.columns.drop(columns=[name for name in (design.group, design.within) if name])
         free = free.dropna(axis=1, how="all")
-        named = list(filter(None, (column_like(free, pattern) for pattern in _REPLICATES)))
+        named = list(filter(None, (column_like(free, pattern) for pattern in (*REPLICATE, WELL))))
         varied = [name for name in named if _levels(design, name) > 1]
         design = replace(design, replicate=next(iter(varied or named), None))
     for name in filter(None, (design.group, design.within, design.replicate, design.pair)):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from macstate.core.design import Design, one_level
 from macstate.core.errors import InputError, listing
+from macstate.nfkb.conditions import REPLICATE, WELL, headings
 from macstate.nfkb.ligands import SOURCE, ligand_column, sources
 from macstate.stats.validation import grouped_folds
 
@@ -17,18 +18,7 @@ LEAST_CELLS, MOST_CLASSES = 10, 60
 UNCERTAIN = "uncertain"
 ALWAYS_TRAINING = -1
 # In order of preference: the larger the unit that is held out, the less it shares with the rest.
-_REPLICATES = [
-    re.compile(rf"(?i)({name})[\W_]*(id|no|num|number|name)?\W*")
-    for name in (
-        r"(bio(logical)?.?)?rep(licate)?",
-        "exp(t|eriment)?|batch|donor|mouse|animal",
-        "date|plate",
-        "well",
-        "movie",
-        "file",
-        "sheet",
-    )
-]
+_REPLICATES = [*REPLICATE, *headings("batch", "date|plate"), WELL, *headings("movie", "file", "sheet")]
 
 
 @dataclass(frozen=True)

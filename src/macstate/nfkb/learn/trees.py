@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from macstate.core.compiled import kernel
+from macstate.core.errors import InputError
 from macstate.nfkb.learn import Arrays
 from macstate.nfkb.learn.balance import class_weights
 from macstate.stats.validation import stratified_folds
@@ -20,7 +21,10 @@ _importing = threading.Lock()
 def _imported(name: str) -> Any:
     """Both libraries import scikit-learn, whose modules import each other: two threads at once could fail."""
     with _importing:
-        return importlib.import_module(name)
+        try:
+            return importlib.import_module(name)
+        except ValueError as error:  # XGBoost's own, which says what to install: on macOS, OpenMP.
+            raise InputError(str(error)) from error
 
 
 def _matrix(values: np.ndarray, labels: np.ndarray | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""One Dask worker against two, the costs behind the estimate for 50 million cells, and the web page.
+"""One Dask worker against two, and the costs behind the estimate for 50 million cells.
 
 python benchmarks/speed_workers.py SCRATCH_FOLDER [--long]
 
@@ -7,16 +7,12 @@ python benchmarks/speed_workers.py SCRATCH_FOLDER [--long]
 
 import os
 import pickle
-import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from distributed import Client, LocalCluster
-from playwright.sync_api import sync_playwright
 from speed import prepared
 
 import macstate
@@ -57,29 +53,6 @@ def workers(folder, long):
         print(f"| {title} | {one:.1f} | {two:.1f} | {one / two:.2f} | {cpu:.1f} | {times[title, 'MB']:.0f} |")
 
 
-def page(folder):
-    table = prepared(folder, "bulk.csv")
-    command = [sys.executable, "-m", "macstate", "serve", "--no-browser", "--folder", folder / "runs"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
-        try:
-            tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            address, times = server.stdout.readline().split()[1], []
-            for _ in range(3):
-                tab.goto(address)
-                start = time.perf_counter()
-                tab.set_input_files("#files", table)
-                tab.click("#start")
-                tab.frame_locator("#report").locator(".main-svg").first.wait_for()
-                times.append(time.perf_counter() - start)
-        finally:
-            server.terminate()
-    samples = pd.read_csv(table, nrows=1).shape[1] - 1
-    print(f"The web page, from dropping {samples} bulk samples to the report's first figure: {min(times):.1f} s")
-
-
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    scratch = Path(sys.argv[1]).resolve()
-    workers(scratch, "--long" in sys.argv)
-    print()
-    page(scratch)
+    workers(Path(sys.argv[1]).resolve(), "--long" in sys.argv)

@@ -1,5 +1,6 @@
 import inspect
 import io
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -90,7 +91,8 @@ def test_the_lines_shown_repeat_the_run(server, table, tmp_path):
     record = server.run(run, methods="state,smart", explore=True, fold_change="2")
     expected = server.call("GET", f"runs/{run}/out/scores.csv")[1]
     shell = ["bash", "-c", f'macstate() {{ "{sys.executable}" -m macstate "$@"; }}; {record["shell"]}']
-    for name, command in {"shell": shell, "python": [sys.executable, "-c", record["python"]]}.items():
+    commands = {"python": [sys.executable, "-c", record["python"]]} | ({"shell": shell} if os.name == "posix" else {})
+    for name, command in commands.items():
         (folder := tmp_path / name).mkdir()
         (folder / "my 'counts'.csv").write_bytes(table)
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
@@ -107,6 +109,7 @@ def test_a_killed_job_leaves_the_page_working(server, table):
     assert server.run(run)["status"] == "done"
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a signal that asks a process to stop")
 def test_runs_survive_a_restart_and_can_be_deleted(server, table):
     finished, cut = server.new({"counts.csv": table}), server.new({"counts.csv": table})
     server.run(finished)

@@ -43,7 +43,9 @@ def profile(out: Path, report: bool, **options: Any) -> None:
 @click.argument("scores", metavar="SCORES")
 @output("macstate-survival")
 @click.option("--samples", metavar="FILE", required=True, help="Sheet with each patient's outcome.")
-@click.option("--time", metavar="COLUMN", required=True, help="Column of follow-up times.")
+@click.option(
+    "--time", metavar="COLUMN", required=True, help="Column of follow-up times; or several, as died_at,last_seen."
+)
 @click.option("--event", metavar="COLUMN[=VALUE]", required=True, help="Column of status, and its value for an event.")
 @click.option("--score", metavar="LIST", multiple=True, default=["polarity"], show_default=True, help="Scores to test.")
 @click.option("--covariates", metavar="LIST", multiple=True, help="Columns to adjust for.")

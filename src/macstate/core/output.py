@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,12 @@ FORMAT_VERSION = 1
 _VALUES_AT_ONCE = 250_000
 _TURN_SECONDS = 120
 Writer = Callable[[Path], object]
+
+
+def write_text(pieces: Iterable[str], path: Path) -> None:
+    """A file's name that is not valid Unicode is written with escapes."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.writelines(pieces)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
@@ -84,7 +90,7 @@ def write_folder(
             checksums = dict(zip(names, list(map_chunks(write, names, in_flight=len(names))), strict=True))
             summary = {"format_version": FORMAT_VERSION, **summary, "files": checksums}
             text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False, default=_plain)
-            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+            write_text([text, "\n"], staging / SUMMARY)
             folder.parent.mkdir(parents=True, exist_ok=True)
             if not _renamed(staging, folder):
                 with _turn(folder):  # Another run, or the user, may have written there meanwhile.

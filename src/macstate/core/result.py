@@ -3,7 +3,7 @@
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,11 @@ import pandas as pd
 
 from macstate._version import __version__
 from macstate.core.modelfile import ModelFile
-from macstate.core.output import Writer, write_csv, write_folder
+from macstate.core.output import Writer, write_csv, write_folder, write_text
 
 Status = Literal["pass", "warn", "fail"]
+Page = Iterable[str]
+"""The report's HTML, in pieces, so that it is never whole in memory."""
 TEMPLATE = "samples_template"
 
 
@@ -63,7 +65,7 @@ class Result:
     model: ModelFile | None = None
     files: dict[str, Writer] = field(default_factory=dict)
     """Outputs that are not tables, each with the function that writes it to a path."""
-    page: Callable[["Result"], str] | None = None
+    page: Callable[["Result"], Page] | None = None
     """Builds the report, and only when it is asked for."""
 
     def __getitem__(self, table: str) -> pd.DataFrame:
@@ -99,5 +101,5 @@ class Result:
         if self.model:
             files["model"] = self.model.save
         if report and (page := self.page):
-            files["report.html"] = lambda path: path.write_text(page(self), "utf-8", "backslashreplace")
+            files["report.html"] = lambda path: write_text(page(self), path)
         write_folder(Path(folder), self.summary(), files, editable=[f"{TEMPLATE}.csv"])

@@ -17,7 +17,7 @@ from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet
 from macstate.core.errors import InputError
 from macstate.core.modelfile import ModelFile
-from macstate.core.result import TEMPLATE, Result
+from macstate.core.result import TEMPLATE, Page, Result
 from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.expression import findings
@@ -262,7 +262,7 @@ def _result(analysis: Analysis, run: Run, tables: dict[str, pd.DataFrame], views
     )
 
 
-def _page(analysis: Analysis, views: Views, result: Result) -> str:
+def _page(analysis: Analysis, views: Views, result: Result) -> Page:
     from macstate.expression.sections import render  # Only a report needs its imports.
 
     return render(result, analysis, views.sections)

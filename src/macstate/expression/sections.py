@@ -11,7 +11,7 @@ import pandas as pd
 from macstate._version import __version__
 from macstate.core.design import one_level
 from macstate.core.errors import reading
-from macstate.core.result import Report, Result, Section
+from macstate.core.result import Page, Report, Result, Section
 from macstate.expression import agreement
 from macstate.expression.analysis import Analysis, Study
 from macstate.expression.conclusions import Conclusions
@@ -38,7 +38,7 @@ _OURS = "macstate's call"
 _EMBEDDING = ("umap", "tsne", "t-sne", "spatial", "pca")
 
 
-def render(result: Result, analysis: Analysis, explored: Sequence[Section]) -> str:
+def render(result: Result, analysis: Analysis, explored: Sequence[Section]) -> Page:
     scores, study, found = analysis.scores, analysis.study, analysis.conclusions
     unit, groupings, state = study.dataset.unit, _groupings(study), analysis.lineup.reported
     used = list(analysis.lineup.scored.values())

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from macstate.core.result import Figure, Report, Result
+from macstate.core.result import Figure, Page, Report, Result
 
 MOST_TABLE_ROWS = 200
 
@@ -19,7 +19,7 @@ class Widget(Figure):
     data: dict[str, Any]
 
 
-def render(result: Result, report: Report) -> str:
+def render(result: Result, report: Report) -> Page:
     import jinja2
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader("macstate.report", "."), autoescape=True, trim_blocks=True)
@@ -27,7 +27,7 @@ def render(result: Result, report: Report) -> str:
     pages.tests["figure"] = lambda item: isinstance(item, Figure)
     pages.tests["widget"] = lambda item: isinstance(item, Widget)
     drawn = any(isinstance(item, Figure) for section in report.sections for item in section.items)
-    return pages.get_template("page.html").render(
+    return pages.get_template("page.html").generate(
         result=result,
         report=report,
         versions=result.summary()["versions"],

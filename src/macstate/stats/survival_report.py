@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.result import Report, Result, Section
+from macstate.core.result import Page, Report, Result, Section
 from macstate.stats.time_to_event import at_risk, kaplan_meier
 
 _MOST_TICKS = 7
@@ -19,7 +19,7 @@ class Split(NamedTuple):
     """The search's p-values, by cut."""
 
 
-def page(result: Result, splits: dict[str, Split]) -> str:
+def page(result: Result, splits: dict[str, Split]) -> Page:
     from macstate.report import figures
     from macstate.report.page import render
 

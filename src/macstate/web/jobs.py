@@ -111,6 +111,6 @@ def _failure(status: int, said: Sequence[str]) -> str:
     text = "\n".join(said)
     if status == 2 and "Error: " in text:
         return text.partition("Error: ")[2]
-    if status < 0 or "MemoryError" in text:
+    if status not in (1, 2) or "MemoryError" in text:
         return "The job was stopped, most likely for lack of memory. Close other programs, or use fewer cells."
     return f"macstate failed on this input, which is a fault of ours: {said[-1] if said else status}"

@@ -18,7 +18,9 @@ def paths_of(positions, minutes=5.0):
 
 def test_the_published_features_rebuild_the_authors_table(data):
     tracks = read_tracks(data / "motility/tracks.csv", pixel_um=1, frame_minutes=1)
-    ours = pd.DataFrame(features.published(tracks.as_tracked)).join(read_shapes(data / "motility/cells.csv", tracks.cells))
+    ours = pd.DataFrame(features.published(tracks.as_tracked)).join(
+        read_shapes(data / "motility/cells.csv", tracks.cells)
+    )
     ours["area"] = tracks.measures["area"].groupby(tracks.paths.track).first()
     ours = ours.set_index(pd.MultiIndex.from_frame(tracks.cells[["movie", "cell"]].astype(str)))
     theirs = pd.read_csv(data / "motility/svm_table.csv", dtype={"cell": str}).set_index(["movie", "cell"])

@@ -11,7 +11,7 @@ from macstate.nfkb.model.network import load
 def document(tmp_path_factory):
     out = tmp_path_factory.mktemp("sbml") / "out"
     nfkb.simulate("TNF=5.2ng@0-15+LPS@60", set="ikba_delay=20", minutes=5).write(out, report=False)
-    return libsbml.readSBMLFromFile(str(out / "model.xml"))
+    return libsbml.readSBMLFromString((out / "model.xml").read_text(encoding="utf-8"))
 
 
 def test_libsbml_finds_nothing_to_say_even_of_units(document):

@@ -1,3 +1,4 @@
+import os
 import threading
 from itertools import product
 
@@ -127,7 +128,7 @@ def test_the_cache_is_private_and_its_source_is_written_once(home, caplog):
         thread.join()
     assert found == [str(home)] * 4
     assert caplog.text.count("Compiling the model") == 1
-    assert (home / "kernels").stat().st_mode & 0o777 == 0o700
+    assert (home / "kernels").stat().st_mode & 0o777 == (0o700 if os.name == "posix" else 0o777)
 
 
 def test_a_damaged_source_in_the_cache_is_replaced(home):

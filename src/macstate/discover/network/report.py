@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from macstate._version import __version__
-from macstate.core.result import Figure, Report, Result, Section
+from macstate.core.result import Figure, Page, Report, Result, Section
 from macstate.discover.network.build import MOST_STEP_GENES, Network, Settings
 from macstate.discover.network.explorer import MOST_DRAWN, explorer
 from macstate.discover.network.levels import Levels
@@ -38,7 +38,7 @@ def page(
     settings: Settings,
     path: int | None,
     result: Result,
-) -> str:
+) -> Page:
     columns = [name for role in ("label", "study") if (name := result.decisions[role])]
     widget = explorer(levels, thresholds, network, settings.rule, path, columns)
     guide = (

@@ -11,7 +11,7 @@ from scipy import ndimage
 from macstate._version import __version__
 from macstate.core.chunks import Progress
 from macstate.core.errors import InputError, optional
-from macstate.core.result import Check, Report, Result, Section
+from macstate.core.result import Check, Page, Report, Result, Section
 from macstate.core.running import command
 from macstate.movie.images import Movie, open_movies
 from macstate.movie.images.labels import numbered
@@ -175,7 +175,7 @@ def _verdict(accuracy: pd.DataFrame, cells: int) -> tuple[str, list[Check]]:
     return answer, [worse] if after < before else []
 
 
-def _page(lessons: list[Lesson], before: list[np.ndarray], diameter: float, weights: Weights, result: Result) -> str:
+def _page(lessons: list[Lesson], before: list[np.ndarray], diameter: float, weights: Weights, result: Result) -> Page:
     views: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     for lesson, old in zip(lessons, before, strict=False):
         new = find_cells(lesson.image, diameter, weights)[0]

@@ -9,7 +9,7 @@ import pandas as pd
 from macstate.core.chunks import Progress
 from macstate.core.design import Conditions, Sheet, names_in
 from macstate.core.errors import InputError, choose, listing
-from macstate.core.result import TEMPLATE, Result
+from macstate.core.result import TEMPLATE, Page, Result
 from macstate.core.running import command
 from macstate.movie.motion import checks, measure, verdict
 from macstate.movie.motion.findings import Findings
@@ -134,7 +134,7 @@ def motility(
     )
 
 
-def _page(result: Result, found: Findings) -> str:
+def _page(result: Result, found: Findings) -> Page:
     from macstate.movie.motion.sections import report
     from macstate.report.page import render
 

@@ -13,7 +13,7 @@ from macstate._version import __version__
 from macstate.core.chunks import Progress
 from macstate.core.errors import choose, listing
 from macstate.core.output import Writer
-from macstate.core.result import Check, Report, Result, Section
+from macstate.core.result import Check, Page, Report, Result, Section
 from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.movie.batches import Measured, checkpoint_folder, first_of_each, nothing_left, prepared, worked_through
@@ -204,7 +204,7 @@ def _views(done: list[_Outlined], kind: str, most: int) -> dict[str, tuple[np.nd
     return views
 
 
-def _page(done: list[_Outlined], result: Result) -> str:
+def _page(done: list[_Outlined], result: Result) -> Page:
     marked, cells = done[0].segmenter.nuclear is not None, result["cells"]
     advice = "Check these by eye: each line should go round one whole cell. Drag to zoom, and double-click to go back."
     sections = [Section("Outlines", advice, [images.outlines("outlines", _views(done, "labels", _MOST_VIEWS))])]

@@ -11,7 +11,7 @@ import numpy as np
 from macstate.core.chunks import Progress
 from macstate.core.design import Sheet
 from macstate.core.errors import InputError, choose
-from macstate.core.result import Result
+from macstate.core.result import Page, Result
 from macstate.core.running import command
 from macstate.core.workers import Scheduler, started
 from macstate.movie.batches import Measured, checkpoint_folder, nothing_left, prepared, worked_through
@@ -225,7 +225,7 @@ def _followed(
     return followed, signals
 
 
-def _page(followed: list[Followed], result: Result) -> str:
+def _page(followed: list[Followed], result: Result) -> Page:
     from macstate.movie.tracking.sections import report
     from macstate.report.page import render
 

@@ -76,8 +76,10 @@ def test_unlucky_names_lose_no_sample(table, names):
     assert_reads_as(table.set_axis(names, axis=1), table.set_axis(names, axis=1))
 
 
-def test_a_mixture_made_on_purpose_is_a_sample(table):
-    mixed = table.assign(half=(table["ctrl_1"] + table["IL4_1"]) // 2)
+@pytest.mark.parametrize("shares", [{"half": 0.5}, {"5%": 0.05, "50%": 0.5}])
+def test_a_mixture_made_on_purpose_is_a_sample(table, shares):
+    blends = {name: (1 - share) * table["ctrl_1"] + share * table["IL4_1"] for name, share in shares.items()}
+    mixed = table.assign(**blends).round().astype(int)
     assert_reads_as(mixed, mixed)
 
 

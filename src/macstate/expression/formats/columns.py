@@ -115,7 +115,7 @@ def are_expression(values: np.ndarray, usual: np.ndarray, first: int) -> np.ndar
 
 def _stem(spelled: str) -> str | None:
     """The group of a replicate that is named by it: wt for wt 1, or wt rep2."""
-    found = re.fullmatch(r"(.+?) ?(rep|r|replicate)? ?\d+", spelled)
+    found = re.fullmatch(r"(.+?) ?(rep|r|replicate)? ?(?<!\d)\d+", spelled)
     return found and found[1]
 
 

@@ -38,7 +38,6 @@ resting = accurate.rest(whole)
 accurate.rest = lambda _: resting
 print(min(timeit.repeat(lambda: accurate.solve(whole, events, 5.0 * np.arange(98)), number=1, repeat=5)))
 """
-PUBLISHED_SIMULATIONS = 100 * 154  # For a cell: 100 starts of Nelder-Mead, of about 154 evaluations each.
 
 
 def seconds(code, *arguments, **environment):
@@ -80,50 +79,34 @@ def kernels(peer):
         )
 
 
-def jobs(folder, cells, long, peer):
+def jobs(folder, cells, long):
     def command(name, *options):
         return [sys.executable, "-m", "macstate", "nfkb", name, *options, "-o", str(folder / f"model_{name}")]
 
     def python(call):
         return [sys.executable, "-c", f"from macstate import nfkb; nfkb.{call}"]
 
-    def row(title, line, simulations, target="", repeats=1, **environment):
+    def row(title, line, target="", repeats=1, **environment):
         took, memory = measure(line, repeats, **environment)
-        print(
-            f"| {title} | {took:.1f} | {memory:.0f} | {target} | {simulations:,} | {simulations * peer:,.1f} |",
-            flush=True,
-        )
+        print(f"| {title} | {took:.1f} | {memory:.0f} | {target} |", flush=True)
 
-    print(
-        "\n| job | seconds | MB | target | peer's simulations | LSODA, seconds (computed) |\n|---|---|---|---|---|---|"
-    )
+    print("\n| job | seconds | MB | target |\n|---|---|---|---|")
     few = traces(folder, 10)
     with tempfile.TemporaryDirectory() as empty:
         cold = {"NUMBA_CACHE_DIR": empty, "XDG_CACHE_HOME": empty}
-        row(
-            "first fit, 10 cells, compiling all",
-            command("fit", few, "--no-report"),
-            10 * PUBLISHED_SIMULATIONS,
-            "30 s",
-            **cold,
-        )
+        row("first fit, 10 cells, compiling all", command("fit", few, "--no-report"), "30 s", **cold)
     measure(command("fit", few, "--no-report"), 1)
-    row("simulate one cell", command("simulate", "--no-report"), 1)
+    row("simulate one cell", command("simulate", "--no-report"))
     for count in (cells, 10 * cells):
-        row(f"simulate {count:,} cells", command("simulate", "--cells", str(count), "--no-report"), count)
-        row("the same from Python", python(f"simulate(cells={count})"), count)
+        row(f"simulate {count:,} cells", command("simulate", "--cells", str(count), "--no-report"))
+        row("the same from Python", python(f"simulate(cells={count})"))
     for count in (cells // 10, cells):
-        path, theirs = traces(folder, count), count * PUBLISHED_SIMULATIONS
-        row(f"fit {count:,} cells", command("fit", path, "--no-report"), theirs, "10 s" * (count == 1800), repeats=2)
-        row("the same from Python", python(f"fit({path!r})"), theirs)
-    row("the same with intervals and the report", command("fit", path, "--intervals"), theirs)
+        path = traces(folder, count)
+        row(f"fit {count:,} cells", command("fit", path, "--no-report"), "10 s" * (count == 1800), repeats=2)
+        row("the same from Python", python(f"fit({path!r})"))
+    row("the same with intervals and the report", command("fit", path, "--intervals"))
     if long:
-        row(
-            "fit 68,000 cells, with the report",
-            command("fit", traces(folder, 68_000)),
-            68_000 * PUBLISHED_SIMULATIONS,
-            "420 s, 1 GB",
-        )
+        row("fit 68,000 cells, with the report", command("fit", traces(folder, 68_000)), "420 s, 1 GB")
 
 
 if __name__ == "__main__":
@@ -135,4 +118,4 @@ if __name__ == "__main__":
     options.folder.mkdir(parents=True, exist_ok=True)
     (lsoda,) = seconds(LSODA)
     kernels(lsoda)
-    jobs(options.folder, options.cells, options.long, lsoda)
+    jobs(options.folder, options.cells, options.long)

@@ -87,7 +87,9 @@ def gene_sets(folder, only, long):
             path, sets = prepared(folder, name), prepared(folder, "sets.gmt")
             ours = measure([*COMMAND, "profile", path, "-o", str(folder / "out"), *STATE, "--gene-sets", sets])
             for package, code in SET_PEERS.items():
-                if find_spec(package):
+                if (package, name) == ("decoupler", "cells.h5ad"):
+                    row(title, ours, None, "decoupler: not run, as it needs over 24 GB")
+                elif find_spec(package):
                     row(title, ours, peer(code, path, sets, repeats=1 if long else 2), package)
                 else:
                     row(title, ours, None, f"{package}: NOT INSTALLED")

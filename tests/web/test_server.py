@@ -6,8 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
+import numpy as np
 import pandas as pd
 import pytest
+from planted_responses import experiments
+from skimage.morphology import disk
+from tifffile import imwrite
 
 import macstate
 from macstate.expression.dataset import open_dataset
@@ -129,3 +133,24 @@ def test_runs_survive_a_restart_and_can_be_deleted(server, table):
 def test_one_server_for_a_folder(server):
     with pytest.raises(macstate.InputError, match="Another"):
         macstate.serve(server.folder, browser=False)
+
+
+def test_analyses_that_need_a_second_file(server):
+    def saved(write, *what):
+        write(file := io.BytesIO(), *what)
+        return file.getvalue()
+
+    cells = experiments(cells=10, replicates=1, states={"M0": 1, "IFNg": 0.5, "IL4": 0})
+    names = (cells["state"] + "_" + cells["ligand"]).unique()
+    induced = pd.DataFrame(np.random.default_rng(0).lognormal(3, 1, (30, len(names))), columns=names)
+    labels = np.pad(np.kron(np.arange(1, 10).reshape(3, 3), np.pad(disk(10), 10)), 4).astype(np.uint16)
+    image = np.random.default_rng(0).poisson(50 + 100 * (labels > 0)).astype(np.uint16)
+    traces, expression = saved(cells.to_csv), saved(induced.add_prefix("g", axis=0).to_csv)
+    for analysis, suffix, first, role, second, values, output in (
+        ("nfkb genes", "csv", traces, "expression", expression, {}, "genes.csv"),
+        ("movie finetune", "tif", saved(imwrite, image), "labels", saved(imwrite, labels), {"steps": "2"}, "model"),
+    ):
+        run = server.new({f"first.{suffix}": first})
+        server.put(run, f"second.{suffix}", second, role)
+        record = server.run(run, analysis, **values)
+        assert (record["status"], record["message"]) == ("done", "") and output in record["results"]

@@ -1,11 +1,13 @@
 import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np  # noqa: F401 (loads a BLAS to limit)
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from macstate.core.running import command
+from macstate.core.workers import started
 
 
 def settings():
@@ -24,6 +26,12 @@ def test_a_command_has_one_blas_thread_and_gives_the_settings_back_even_if_it_fa
     with pytest.raises(ZeroDivisionError):
         command(lambda: 1 / 0)()
     assert settings() == before
+
+
+def test_work_on_the_caller_s_executor_has_one_blas_thread_too():
+    with ThreadPoolExecutor(1) as own, started(scheduler=own) as executor:
+        pools = executor.submit(threadpool_info).result()
+    assert {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"} <= {1}
 
 
 def test_commands_that_overlap_in_threads_give_the_settings_back():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import scipy.linalg  # noqa: F401 (Numba loads this BLAS later, when `command` could no longer limit its threads)
 from numba import njit
 
 

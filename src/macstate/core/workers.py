@@ -11,6 +11,7 @@ from typing import Any
 
 from macstate._version import __version__
 from macstate.core.errors import InputError, optional
+from macstate.core.running import command
 
 Scheduler = Any
 """A Dask scheduler's address, a Dask client, or any `concurrent.futures` executor."""
@@ -42,7 +43,7 @@ class Workers(Executor):
 def _run(version: str, token: str, work: bytes, task: bytes) -> Any:
     if version != __version__:
         raise InputError(f"A worker has macstate {__version__}, and this is {version}. Install the same on all.")
-    return _unpacked(token, work)(*pickle.loads(task))
+    return command(_unpacked(token, work))(*pickle.loads(task))
 
 
 @lru_cache(maxsize=2)

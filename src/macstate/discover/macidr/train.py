@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import scipy.linalg  # noqa: F401 (the solver's BLAS must be loaded for its threads to be limited)
 
 from macstate.core.checkpoints import job_folder
 from macstate.core.chunks import Progress

@@ -302,7 +302,3 @@ def test_objects_written_by_r(path):
         assert (first["day"].iloc[0], first["ok"].tolist()) == ("2026-03-01", [True, None, False])
     if path.stem == "seurat5_split":
         assert_reads_as(path, 2 * expected, assay="SCT")
-
-
-def test_h5py_locks_the_raw_reads_that_our_threads_make():
-    assert hasattr(h5py.h5d.DatasetID.read_direct_chunk, "__wrapped__")

@@ -14,7 +14,8 @@ from macstate.nfkb.library import CODONS, codon_of
 from macstate.stats.validation import held_out_parts, stratified_folds
 
 SAMPLINGS = 3
-_CELLS_EXPLAINED = 300
+# One XGBoost fit cannot be interrupted, and on more cells it takes minutes.
+_MOST_CELLS, _CELLS_EXPLAINED = 10_000, 300
 
 
 def pruned(library: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -38,8 +39,11 @@ def plan(features: pd.DataFrame, labels: np.ndarray, classes: list[str], seed: i
 
 
 def _explain(values: np.ndarray, labels: np.ndarray, classes: int, seed: int, held_out: np.ndarray) -> np.ndarray:
-    booster = trees.boost_as_published(values[~held_out], labels[~held_out], classes, seed)
-    rows = np.flatnonzero(held_out)[sample_evenly(labels[held_out], _CELLS_EXPLAINED, seed)]
+    training, rows = (
+        np.flatnonzero(among)[sample_evenly(labels[among], most, seed)]
+        for among, most in ((~held_out, _MOST_CELLS), (held_out, _CELLS_EXPLAINED))
+    )
+    booster = trees.boost_as_published(values[training], labels[training], classes, seed)
     return np.average(np.abs(trees.shap_values(booster, values[rows])), 0, class_weights(labels[rows])).T
 
 

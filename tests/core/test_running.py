@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np  # noqa: F401 (loads a BLAS to limit)
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from macstate.core.running import command
 from macstate.core.workers import started
@@ -12,12 +12,6 @@ from macstate.core.workers import started
 
 def settings():
     return gc.get_threshold(), {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-
-@pytest.fixture(autouse=True)
-def _two_blas_threads():
-    with threadpool_limits(2, "blas"):
-        yield
 
 
 def test_a_command_has_one_blas_thread_and_gives_the_settings_back_even_if_it_fails():
@@ -36,8 +30,9 @@ def test_work_on_the_caller_s_executor_has_one_blas_thread_too():
 
 def test_commands_that_overlap_in_threads_give_the_settings_back():
     before, begun, released = settings(), threading.Event(), threading.Event()
-    first = threading.Thread(target=command(lambda: (begun.set(), released.wait())))
-    first.start()
-    begun.wait()
-    assert command(lambda: (released.set(), first.join(), settings())[-1])() != before
-    assert settings() == before
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(command(lambda: (begun.set(), released.wait())))
+        begun.wait()
+        assert settings() != before
+        command(lambda: (released.set(), first.result()))()
+        assert settings() == before

@@ -11,31 +11,28 @@ import lazy_loader
 
 Options = ParamSpec("Options")
 Value = TypeVar("Value")
+Setting = Callable[[], AbstractContextManager]
 
 # Imports make many objects and no garbage. Collecting at Python's usual pace during them takes a third of a short run.
 OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
-class _Shared:
-    """A setting of the whole process, made by the first call to begin and undone by the last to end."""
+def _by_first_caller(setting: Setting) -> Setting:
+    """A setting of the whole process is made and undone by one call, and left alone by those that overlap it."""
+    lock = threading.Lock()
 
-    def __init__(self, setting: Callable[[], AbstractContextManager]) -> None:
-        self._setting, self._lock, self._users, self._undo = setting, threading.Lock(), 0, ExitStack()
+    @contextmanager
+    def held() -> Iterator[None]:
+        with ExitStack() as stack:
+            if lock.acquire(blocking=False):
+                stack.callback(lock.release)
+                stack.enter_context(setting())
+            yield
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._undo.enter_context(self._setting())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
+    return held
 
 
-@_Shared
+@_by_first_caller
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
     before = gc.get_threshold()
@@ -46,7 +43,7 @@ def _seldom_collecting() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
-@_Shared
+@_by_first_caller
 def _one_blas_thread() -> AbstractContextManager:
     """Our own threads fill the cores, and sums in one BLAS thread do not depend on the machine's size."""
     from threadpoolctl import threadpool_limits
@@ -59,7 +56,7 @@ def command(function: Callable[Options, Value]) -> Callable[Options, Value]:
 
     @wraps(function)
     def run(*arguments: Options.args, **options: Options.kwargs) -> Value:
-        with _seldom_collecting, _one_blas_thread:
+        with _seldom_collecting(), _one_blas_thread():
             return function(*arguments, **options)
 
     return run
@@ -70,7 +67,7 @@ def lazy_names(package: str, file: str) -> tuple[Callable[[str], Any], Callable[
     load, directory, names = lazy_loader.attach_stub(package, file)
 
     def attribute(name: str) -> Any:
-        with _seldom_collecting:
+        with _seldom_collecting():
             return load(name)
 
     return attribute, directory, names

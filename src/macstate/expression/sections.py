@@ -208,7 +208,8 @@ def _gene_sets(scores: pd.DataFrame, methods: Sequence[Method], groupings: Group
     for method in (method for method in methods if isinstance(method, GeneSets)):
         values = _named(scores, "set_")
         spread = values.iloc[:: len(values) // 5000 + 1].std(ddof=0).dropna()
-        if shown := [name for name in values if name in spread.nlargest(_MOST_SETS).index]:
+        varying = spread.nlargest(_MOST_SETS).index
+        if shown := [name for name in values if name in varying]:
             most = f" These {len(shown)} vary most; all are in scores.csv." if len(spread) > len(shown) else ""
             figure = figures.heatmap("gene_sets", _means(values[shown], groupings, unit), "log2")
             yield Section("Your gene sets", method.describe() + most, [figure])
@@ -216,9 +217,9 @@ def _gene_sets(scores: pd.DataFrame, methods: Sequence[Method], groupings: Group
 
 def _genes(contributions: pd.DataFrame, model: StateModel, calls: pd.Series) -> Section:
     markers, views, counts = marker_table(model), {}, calls.value_counts()
+    behind = {name: np.array(model.states)[states > 0].tolist() for name, states in model.stimuli.items()}
     for call in sorted(contributions.index.unique(), key=lambda call: (call not in model.states, -counts[call])):
         own = _named(contributions.loc[[call]].set_index("gene"), "activity_")
-        behind = {name: np.array(model.states)[states > 0].tolist() for name, states in model.stimuli.items()}
         brought = {name: [call] for name, states in behind.items() if call in states}
         for name, states in (brought or {(strongest := own.sum().idxmax()): behind[strongest]}).items():
             top = own[name][own[name].abs().nlargest(_TOP_GENES).index].sort_values(ascending=False)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from macstate.stats.basic import cross_counts
 
@@ -20,6 +21,13 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, most: int | None = Non
     then the groups of each label are spread evenly over `most` folds."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     return group if most is None or len(first) <= most else stratified_folds(labels[first], most, seed)[group]
+
+
+def even_sample(groups: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most `most` random rows, in order, taken from the groups in turn."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    turn = pd.Series(order).groupby(groups[order]).cumcount().to_numpy()
+    return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
 def held_out_parts(folds: np.ndarray) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from macstate.discover.matrix import is_empty, log2_matrix, measured_genes
 from macstate.expression import genes
 from macstate.expression.chunk import Chunk
 from macstate.expression.ranks import RankMap
+from macstate.stats.validation import even_sample
 
 LEAST_SAMPLES, MOST_SAMPLES, MOST_CELLS = 6, 3000, 1500
 LEAST_GENES = 50
@@ -45,9 +46,8 @@ def within_limits(labelled: Labelled, seed: int) -> tuple[Labelled, list[Check]]
     """Too many cells are thinned, and too many bulk samples refused."""
     count, dataset = len(labelled.rows), labelled.dataset
     if dataset.unit == "cell" and count > MOST_CELLS:
-        order = np.random.default_rng(seed).permutation(count)
-        turn = labelled.rows.iloc[order].groupby(["label", "study"]).cumcount().to_numpy()
-        keep = np.isin(np.arange(count), order[np.argsort(turn, kind="stable")[:MOST_CELLS]])
+        groups = labelled.rows.groupby(["label", "study"]).ngroup().to_numpy()
+        keep = np.isin(np.arange(count), even_sample(groups, MOST_CELLS, seed))
         message = f"{MOST_CELLS:,} of the {count:,} cells were drawn at random, evenly over labels and studies."
         return labelled.only(keep), [Check("Cells", "pass", message)]
     if count > MOST_SAMPLES:

@@ -13,6 +13,7 @@ from macstate.core.design import Design
 from macstate.expression import genes
 from macstate.expression.analysis import Analysis
 from macstate.expression.block import Block
+from macstate.stats.validation import even_sample
 
 MOST_ROWS = 4000
 
@@ -28,11 +29,8 @@ class Sample:
     def draw(cls, analysis: Analysis) -> "Sample":
         """At random, but from small groups first, so that each is represented."""
         study = analysis.study
-        order = np.random.default_rng(0).permutation(np.flatnonzero(analysis.macrophages))
-        groups = study.design.cells().codes[order]
-        turn = pd.Series(groups).groupby(groups).cumcount().to_numpy()
-        inside = np.zeros(len(analysis.scores), bool)
-        inside[order[np.argsort(turn, kind="stable")[:MOST_ROWS]]] = True
+        rows, inside = np.flatnonzero(analysis.macrophages), np.zeros(len(analysis.scores), bool)
+        inside[rows[even_sample(study.design.cells().codes[rows], MOST_ROWS, 0)]] = True
         wanted = study.keep.copy()
         wanted[study.keep] = inside
         read = map_chunks(lambda chunk: list(chunk.blocks()), study.dataset.chunks(wanted))

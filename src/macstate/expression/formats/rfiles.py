@@ -62,7 +62,7 @@ def _read(value: R, path: str, assay: str | None, probes: bool) -> Source | None
     if "assayData" in slots:
         rows, columns = (slots[name].slots["data"].frame for name in ("featureData", "phenoData"))
         return _matrices(path, slots["assayData"].named, rows, columns)
-    if {"data.frame", "DFrame"} & set(value.classes):
+    if value.is_frame:
         return read_frame(value.frame, path, probes)
     if (matrix := value.matrix) is not None:
         if sparse.issparse(matrix):

@@ -42,6 +42,10 @@ class R:
         return self.slots["class"].texts if "class" in self.slots else []
 
     @property
+    def is_frame(self) -> bool:
+        return bool({"data.frame", "DFrame"} & set(self.classes))
+
+    @property
     def texts(self) -> list[str]:
         """A character vector; whole numbers are spelled out, and anything else is empty."""
         if self.node.info.type is RObjectType.STR:
@@ -77,7 +81,7 @@ class R:
     @property
     def dimnames(self) -> list[list[str]]:
         slots = self.slots
-        if {"data.frame", "DFrame"} & set(self.classes):
+        if self.is_frame:
             rows = slots.get("row.names") or slots.get("rownames")
             return [rows.texts if rows and rows.node.info.type is RObjectType.STR else [], list(self.named)]
         names = slots.get("dimnames") or slots.get("Dimnames")
@@ -110,7 +114,7 @@ class R:
         """A dense or sparse matrix, or None for any other value."""
         if "seed" in self.slots:
             return self._delayed()
-        if {"data.frame", "DFrame"} & set(self.classes):
+        if self.is_frame:
             frame = self.frame
             return frame.to_numpy() if frame.shape[1] and all(kind.kind in "iuf" for kind in frame.dtypes) else None
         slots = {name: value.node.value for name, value in self.slots.items()}

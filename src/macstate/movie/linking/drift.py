@@ -29,7 +29,7 @@ def stage_drift(frame: np.ndarray, cell: np.ndarray, xy: np.ndarray, marks: Mark
     order = np.lexsort((instant, cell))
     instant, cell, xy = instant[order], np.asarray(cell)[order], np.asarray(xy, float)[order]
     drift = np.zeros((present[-1] + 1, xy.shape[1]))
-    shared, error = _shared_steps(instant, cell, xy)
+    shared, error = shared_steps(instant, cell, xy)
     if np.isinf(error).all():
         return drift
     path, jolts = shared.cumsum(axis=0), _jolts(shared, error, np.diff(present, prepend=present[0] - 1)).cumsum(axis=0)
@@ -43,7 +43,7 @@ def stage_drift(frame: np.ndarray, cell: np.ndarray, xy: np.ndarray, marks: Mark
     return drift.cumsum(axis=0)
 
 
-def _shared_steps(instant: np.ndarray, cell: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def shared_steps(instant: np.ndarray, cell: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The median step into each instant, and its standard error, which is infinite where cells are too few."""
     stepped = (cell[1:] == cell[:-1]) & (np.diff(instant) == 1)
     into, steps = instant[1:][stepped], pd.DataFrame(np.diff(xy, axis=0)[stepped])

@@ -12,6 +12,7 @@ from macstate.movie.motion.outlines import ShapeModes
 from macstate.movie.motion.verdict import MOST_CELLS, Verdict
 from macstate.movie.tracks.load import Tracks
 from macstate.stats.groups import Comparison, compare
+from macstate.stats.validation import even_sample
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Findings:
 
     def _shape_pairs(self, calls: pd.Categorical, permutations: int, seed: int) -> pd.DataFrame:
         movie, rows = self.tracks.movie, np.flatnonzero(calls.codes >= 0)
-        rows = rows[judging.even_sample(movie[rows], MOST_CELLS["qda"], seed)]
+        rows = rows[even_sample(movie[rows], MOST_CELLS["qda"], seed)]
         cells = judging.Cells(calls.codes.astype(int), movie, movie, np.zeros_like(movie)).take(rows)
         moves = judging.normal_scores(self.values[["speed", "persistence"]].iloc[rows])
         return judging.shape_pairs(moves, cells, list(calls.categories), permutations, seed)

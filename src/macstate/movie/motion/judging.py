@@ -49,13 +49,6 @@ def normal_scores(features: pd.DataFrame) -> np.ndarray:
     return np.nan_to_num(ndtri(((features.rank() - 0.5) / features.count()).to_numpy(float)))
 
 
-def even_sample(movie: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """At most `most` rows, taken from the movies in turn."""
-    order = np.random.default_rng(seed).permutation(len(movie))
-    turn = pd.Series(order).groupby(movie[order]).cumcount().to_numpy()
-    return np.sort(order[np.argsort(turn, kind="stable")[:most]])
-
-
 def predict(
     classifier: Classifier, features: np.ndarray, cells: Cells, labels: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:

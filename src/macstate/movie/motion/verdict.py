@@ -12,7 +12,7 @@ from macstate.core.result import Check
 from macstate.movie.motion import classifiers, judging
 from macstate.movie.motion.judging import Cells
 from macstate.stats.basic import cross_counts
-from macstate.stats.validation import balanced_accuracy, macro_f1
+from macstate.stats.validation import balanced_accuracy, even_sample, macro_f1
 
 CONTROL = "recording settings alone"
 # Replicates, not cells, limit what can be learnt, and the null trains thousands of times.
@@ -83,7 +83,7 @@ def judge(
     rows = np.flatnonzero(
         values.notna().any(axis=1) & (np.minimum.reduce([cells.label, cells.block, cells.stratum]) >= 0)
     )
-    rows = rows[judging.even_sample(cells.movie[rows], MOST_CELLS[name], seed)]
+    rows = rows[even_sample(cells.movie[rows], MOST_CELLS[name], seed)]
     rows = rows[np.bincount(cells.label[rows])[cells.label[rows]] >= judging.LEAST_CELLS]
     if len(np.unique(cells.label[rows])) < 2:
         return Verdict()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from macstate.movie.linking.drift import LEAST_CELLS, stage_drift
+from macstate.movie.linking.drift import shared_steps, stage_drift
 from macstate.movie.motion.features import norm
 from macstate.movie.tracks.join import Sorted
 
@@ -41,8 +41,4 @@ def _shown_drift(instant: np.ndarray, track: np.ndarray, position: np.ndarray) -
 
 def _shared_path(instant: np.ndarray, track: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Instants x 3: the sum of the median steps so far, where enough cells make one."""
-    stepped = (np.diff(track) == 0) & (np.diff(instant) == 1)
-    steps = pd.DataFrame(np.diff(position, axis=0)[stepped]).groupby(instant[1:][stepped])
-    return (
-        steps.median()[steps.size() >= LEAST_CELLS].reindex(range(instant.max() + 1), fill_value=0).cumsum().to_numpy()
-    )
+    return shared_steps(instant, track, position)[0].cumsum(axis=0)

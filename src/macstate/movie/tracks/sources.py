@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from macstate.core.errors import InputError, WrongKind, listing
+from macstate.core.files import entries
 from macstate.core.grid import WORKBOOK_SUFFIXES
 from macstate.core.result import Check, Result
 from macstate.movie.tracks import baxter, ctc
@@ -58,8 +59,8 @@ def _members(path: Path) -> Iterator[Path]:
     elif (path / _OURS).is_file() and (path / "summary.json").is_file():
         yield path / _OURS
     else:
-        for member in sorted(path.iterdir()):
-            if not member.name.startswith((".", "~$")) and not (member.is_dir() and member.is_symlink()):
+        for member in entries(path):
+            if not (member.is_dir() and member.is_symlink()):
                 yield from _members(member) if member.is_dir() or member.suffix.lower() in _SUFFIXES else ()
 
 
